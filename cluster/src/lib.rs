@@ -1,0 +1,1 @@
+//! Target files, node processes, links and the HTTP client.

@@ -1,0 +1,1 @@
+//! A reference Raft store with switchable bugs.

@@ -1,0 +1,1 @@
+//! Plans faults from a seed and applies them to a cluster.

@@ -1,0 +1,1 @@
+//! What clients do, and the recorder of what they saw.
