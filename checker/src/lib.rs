@@ -1,15 +1,12 @@
 //! Linearizability search, shrinking and explanation.
+//!
+//! [`check`] decides a [`History`](linchpin_histories::History) and shrinks each violation to a
+//! [`Witness`].
 
-use serde::{Deserialize, Serialize};
+mod check;
+mod options;
+mod report;
 
-/// The answer for one history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    /// An order explains every operation, and something was observed.
-    Linearizable,
-    /// No order does.
-    Violation,
-    /// The budget ran out, or nothing was tested.
-    Inconclusive,
-}
+pub use check::check;
+pub use options::{Options, Phase, Progress, ProgressHook};
+pub use report::{Limit, Origin, Report, Undecided, Verdict, Violation, Witness};
