@@ -1,3 +1,58 @@
-//! The command line.
+//! The command line. Each subcommand's arguments and work are in its module of the library.
 
-fn main() {}
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use linchpin::Exit;
+
+const AFTER_HELP: &str = "\
+Examples:
+  linchpin run etcd --time 60s              test a local etcd cluster under faults
+  linchpin check history.jsonl              decide a recorded history
+  linchpin convert history.jsonl --to edn   write it for Knossos or Elle
+
+Exit codes:
+  0  linearizable
+  1  violation
+  2  bad usage, bad input, or a set-up or harness failure
+  3  inconclusive";
+
+#[derive(Parser)]
+#[command(version, about, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(linchpin::check::Args),
+    Convert(linchpin::convert::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(linchpin completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Check(args) => linchpin::check::run(&args),
+        Command::Convert(args) => linchpin::convert::run(&args),
+        Command::Completions { shell } => completions(shell),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        linchpin::console::error(&error);
+        Exit::Failure
+    });
+    exit.into()
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "linchpin", &mut script);
+    linchpin::console::unless_closed(io::stdout().write_all(&script))?;
+    Ok(Exit::Success)
+}

@@ -61,6 +61,34 @@ pub enum EventType {
     Info,
 }
 
+impl EventType {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            EventType::Invoke => "invoke",
+            EventType::Ok => "ok",
+            EventType::Fail => "fail",
+            EventType::Info => "info",
+        }
+    }
+}
+
+/// A canonical field as an event's key or value. A number too large for a float stays text.
+pub(crate) fn value(json: &str) -> Value {
+    match json {
+        "" => Value::Null,
+        _ => serde_json::from_str(json).unwrap_or_else(|_| json.into()),
+    }
+}
+
+/// A canonical field as an event's node or error.
+pub(crate) fn label(json: &str) -> Option<String> {
+    match value(json) {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        _ => Some(json.into()),
+    }
+}
+
 /// The `value` of a nemesis event whose `f` is a kind of fault.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {

@@ -1,5 +1,6 @@
 //! A history as the checker reads it: operations in the order of their invocations.
 
+use crate::record::Verb;
 use crate::{Event, Id, Table};
 
 /// Every operation of one recording.
@@ -17,6 +18,16 @@ pub struct History {
     pub labels: Table,
     /// What the nemesis did and saw. Each has an `index`.
     pub nemesis: Vec<Event>,
+}
+
+impl History {
+    /// Roughly the memory that the history takes.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.operations[..])
+            + size_of_val(&self.accesses[..])
+            + size_of_val(&self.nemesis[..])
+            + [&self.keys, &self.values, &self.labels].map(Table::bytes).iter().sum::<usize>()
+    }
 }
 
 /// An invocation with its completion.
@@ -71,6 +82,21 @@ pub enum Action {
     Release,
 }
 
+impl Action {
+    pub(crate) fn verb(self) -> Verb {
+        match self {
+            Action::Read(_) => Verb::Read,
+            Action::Write(_) => Verb::Write,
+            Action::Delete => Verb::Delete,
+            Action::Cas { .. } => Verb::Cas,
+            Action::Append(_) => Verb::Append,
+            Action::Txn { .. } => Verb::Txn,
+            Action::Acquire => Verb::Acquire,
+            Action::Release => Verb::Release,
+        }
+    }
+}
+
 /// One step of a transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
@@ -112,4 +138,9 @@ impl Stamp {
     /// The completion of an operation that has none.
     pub const NEVER: Stamp =
         Stamp { position: u32::MAX, line: 0, index: u64::MAX, time: Stamp::NO_TIME };
+
+    /// The time, if the event has one.
+    pub fn known_time(self) -> Option<i64> {
+        (self.time != Stamp::NO_TIME).then_some(self.time)
+    }
 }

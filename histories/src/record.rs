@@ -1,0 +1,188 @@
+//! An event as every reader hands it to the builder: its fields are canonical JSON texts.
+
+use crate::error::excerpt;
+use crate::table::unquoted;
+use crate::{EventType, Stamp};
+
+/// The fields of an event that mean something to us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Index,
+    Time,
+    Process,
+    Type,
+    F,
+    Key,
+    Value,
+    Node,
+    Error,
+    Unknown,
+}
+
+impl Field {
+    pub(crate) const COUNT: usize = Field::Unknown as usize + 1;
+
+    pub(crate) fn named(name: &str) -> Field {
+        let exact = |name: &str| match name {
+            "index" => Some(Field::Index),
+            "time" => Some(Field::Time),
+            "process" => Some(Field::Process),
+            "type" => Some(Field::Type),
+            "f" => Some(Field::F),
+            "key" => Some(Field::Key),
+            "value" => Some(Field::Value),
+            "node" => Some(Field::Node),
+            "error" => Some(Field::Error),
+            _ => None,
+        };
+        in_any_spelling(name, exact).unwrap_or(Field::Unknown)
+    }
+}
+
+/// The operations that a model covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Read,
+    Write,
+    Delete,
+    Cas,
+    Append,
+    Txn,
+    Acquire,
+    Release,
+}
+
+impl Verb {
+    /// The verb that a JSON string names.
+    #[inline]
+    pub(crate) fn named(json: &str) -> Option<Verb> {
+        in_any_spelling(unquoted(json)?, |name| match name {
+            "read" | "get" | "r" => Some(Verb::Read),
+            "write" | "put" | "w" => Some(Verb::Write),
+            "cas" | "compare-and-set" => Some(Verb::Cas),
+            "delete" => Some(Verb::Delete),
+            "append" => Some(Verb::Append),
+            "txn" => Some(Verb::Txn),
+            "acquire" => Some(Verb::Acquire),
+            "release" => Some(Verb::Release),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Verb::Read => "read",
+            Verb::Write => "write",
+            Verb::Delete => "delete",
+            Verb::Cas => "cas",
+            Verb::Append => "append",
+            Verb::Txn => "txn",
+            Verb::Acquire => "acquire",
+            Verb::Release => "release",
+        }
+    }
+}
+
+/// Looks up a word of the vocabulary, which recorders also write as `Invoke` or `:invoke`.
+#[inline]
+pub(crate) fn in_any_spelling<T>(word: &str, exact: impl Fn(&str) -> Option<T>) -> Option<T> {
+    exact(word).or_else(|| {
+        let odd = word.bytes().any(|byte| matches!(byte, b':' | b' ' | b'A'..=b'Z'));
+        odd.then(|| exact(&word.trim_matches([':', ' ']).to_ascii_lowercase()))?
+    })
+}
+
+/// One event. `T` is a text or stands for one; that of a missing field is empty.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Record<T> {
+    pub line: u32,
+    pub index: Option<u64>,
+    pub time: i64,
+    /// `process`, if it is a number.
+    pub client: Option<i64>,
+    pub kind: EventType,
+    /// `f`, if a model covers it.
+    pub verb: Option<Verb>,
+    pub process: T,
+    pub f: T,
+    pub key: T,
+    pub value: T,
+    pub node: T,
+    pub error: T,
+}
+
+impl<T> Record<T> {
+    #[inline]
+    pub(crate) fn map<'a, U>(&'a self, convert: impl Fn(&'a T) -> U) -> Record<U> {
+        Record {
+            line: self.line,
+            index: self.index,
+            time: self.time,
+            client: self.client,
+            kind: self.kind,
+            verb: self.verb,
+            process: convert(&self.process),
+            f: convert(&self.f),
+            key: convert(&self.key),
+            value: convert(&self.value),
+            node: convert(&self.node),
+            error: convert(&self.error),
+        }
+    }
+}
+
+impl<T: Copy> Record<T> {
+    /// Makes sense of an event's fields, given in the order of [`Field`].
+    #[inline]
+    pub(crate) fn new<'a>(
+        line: u32,
+        fields: &[T; Field::COUNT],
+        text: impl Fn(T) -> &'a str,
+    ) -> Result<Self, String> {
+        let [index, time, process, kind, f, key, value, node, error, _] = *fields;
+        let required = |field: T, name: &str| match text(field) {
+            "" => Err(format!(
+                "the event has no `{name}`; each event needs `process`, `type` and `f`"
+            )),
+            json => Ok(json),
+        };
+        Ok(Record {
+            line,
+            index: integer(text(index)).and_then(|index| index.try_into().ok()),
+            time: integer(text(time)).or_else(|| rounded(text(time))).unwrap_or(Stamp::NO_TIME),
+            client: integer(required(process, "process")?),
+            kind: event_type(required(kind, "type")?)?,
+            verb: Verb::named(required(f, "f")?),
+            process,
+            f,
+            key,
+            value,
+            node,
+            error,
+        })
+    }
+}
+
+#[inline]
+fn event_type(json: &str) -> Result<EventType, String> {
+    let exact = |name: &str| match name {
+        "invoke" => Some(EventType::Invoke),
+        "ok" => Some(EventType::Ok),
+        "fail" => Some(EventType::Fail),
+        "info" => Some(EventType::Info),
+        _ => None,
+    };
+    unquoted(json)
+        .and_then(|name| in_any_spelling(name, exact))
+        .ok_or_else(|| format!("`type` is {}; it must be invoke, ok, fail or info", excerpt(json)))
+}
+
+/// An integer, bare or in quotes as protobuf's JSON has it.
+#[inline]
+fn integer(json: &str) -> Option<i64> {
+    unquoted(json).unwrap_or(json).parse().ok()
+}
+
+fn rounded(json: &str) -> Option<i64> {
+    json.parse::<f64>().ok().map(|number| number as i64)
+}

@@ -1,0 +1,28 @@
+//! Standard output and standard error. Unlike `println!`, nothing here panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// Prints a result and a newline on standard output.
+pub fn print(text: impl Display) -> io::Result<()> {
+    unless_closed(writeln!(io::stdout().lock(), "{text}"))
+}
+
+/// Prints progress or a warning, and a newline, on standard error.
+pub fn note(text: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+/// Prints an error with its causes on standard error.
+pub fn error(error: &anyhow::Error) {
+    note(format_args!("error: {error:#}"));
+}
+
+/// Forgives a closed pipe: that its reader has had enough must not change the exit code.
+pub fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        _ => written,
+    }
+}

@@ -1,0 +1,39 @@
+//! Exit codes.
+
+use std::process::ExitCode;
+
+use linchpin_checker::Verdict;
+
+/// How a command ended. Of several endings the greatest counts, so combine them with `max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    /// 0: linearizable, or done as asked.
+    Success,
+    /// 3: out of budget, or nothing was tested.
+    Inconclusive,
+    /// 2: bad usage, bad input, or a set-up or harness failure.
+    Failure,
+    /// 1: a violation.
+    Violation,
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Linearizable => Exit::Success,
+            Verdict::Violation => Exit::Violation,
+            Verdict::Inconclusive => Exit::Inconclusive,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        ExitCode::from(match exit {
+            Exit::Success => 0,
+            Exit::Violation => 1,
+            Exit::Failure => 2,
+            Exit::Inconclusive => 3,
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! A black-box linearizability checker for Raft key-value stores.
+//!
+//! Each subcommand of the binary is a module here, with its `Args` and a `run` function.
+
+pub mod check;
+pub mod console;
+pub mod convert;
+mod exit;
+mod input;
+
+pub use exit::Exit;
+pub use linchpin_checker as checker;
+pub use linchpin_histories as histories;
