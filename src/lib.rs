@@ -7,6 +7,7 @@ pub mod console;
 pub mod convert;
 mod exit;
 mod input;
+pub mod lab;
 
 pub use exit::Exit;
 pub use linchpin_checker as checker;

@@ -29,6 +29,7 @@ struct Cli {
 enum Command {
     Check(linchpin::check::Args),
     Convert(linchpin::convert::Args),
+    Lab(linchpin::lab::Args),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(linchpin completions bash)")]
     Completions {
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => linchpin::check::run(&args),
         Command::Convert(args) => linchpin::convert::run(&args),
+        Command::Lab(args) => linchpin::lab::run(&args),
         Command::Completions { shell } => completions(shell),
     };
     let exit = outcome.unwrap_or_else(|error| {
