@@ -4,6 +4,7 @@
 //! [`Witness`].
 
 mod check;
+pub mod explain;
 mod options;
 mod report;
 
