@@ -10,8 +10,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use minijinja::{Value, context};
 
 use crate::http::Reply;
-use crate::target::schema::Step;
-use crate::target::template::Template;
+use crate::target_file::schema::Step;
+use crate::target_file::template::Template;
 use crate::{Cluster, NodeId};
 
 /// What a node says of its own role.

@@ -10,7 +10,7 @@ use minijinja::{Value, context};
 use serde::Serialize;
 
 use crate::http::{Reply, Silence, abridge};
-use crate::target::schema::{Operation, Outcome, Rule};
+use crate::target_file::schema::{Operation, Outcome, Rule};
 use crate::{Cluster, NodeId};
 
 /// What a client asks. Keys and values are text as it goes over the wire.

@@ -21,7 +21,7 @@ use crate::guard::Guard;
 use crate::http::{Http, Reply, Request, Silence};
 use crate::network::Network;
 use crate::node::{Node, Process};
-use crate::target::template::Template;
+use crate::target_file::template::Template;
 use crate::{Change, Exit, Links, Membership, NodeId, Phase, Target};
 
 /// Something that not every store or cluster allows.

@@ -10,11 +10,11 @@ mod guard;
 mod http;
 mod network;
 mod node;
-mod target;
+mod target_file;
 
 pub use admin::{Change, Claim, Membership};
 pub use client::{Answer, Call, Command, TxnStep};
 pub use cluster::{Capability, Cluster};
 pub use network::{Delay, Link, Links};
 pub use node::{Exit, NodeId, Phase};
-pub use target::{BUILT_IN, Target};
+pub use target_file::{BUILT_IN, Target};
