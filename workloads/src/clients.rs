@@ -114,12 +114,17 @@ impl Clients {
         self.served.lock().unwrap().get(&(node, service)).is_some_and(|&begun| begun > since)
     }
 
-    /// Returns at the instant that one of `nodes` serves an operation that began after `since`.
-    pub async fn served(&self, nodes: &BTreeSet<NodeId>, service: Service, since: Instant) {
+    /// Returns one of `nodes` at the instant that it serves an operation that began after `since`.
+    pub async fn served(
+        &self,
+        nodes: &BTreeSet<NodeId>,
+        service: Service,
+        since: Instant,
+    ) -> NodeId {
         loop {
             let success = self.success.notified();
-            if nodes.iter().any(|&node| self.has_served(node, service, since)) {
-                return;
+            if let Some(&node) = nodes.iter().find(|&&node| self.has_served(node, service, since)) {
+                return node;
             }
             success.await;
         }
