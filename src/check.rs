@@ -143,11 +143,11 @@ fn read(
     let (sender, receiver) = mpsc::channel();
     let (input, watched) = (input.clone(), Arc::clone(meter));
     thread::Builder::new().spawn(move || {
-        let recording = input.read(&|history| {
-            if history.bytes() > memory || watched.start.elapsed() > time {
+        let recording = input.read(&|extent| {
+            if extent.bytes > memory || watched.start.elapsed() > time {
                 return ControlFlow::Break(());
             }
-            watched.show("reading", history.operations.len() as u64, None);
+            watched.show("reading", extent.operations as u64, None);
             ControlFlow::Continue(())
         });
         // Nobody listens once the time is up.

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 /// Numbers that would need more padding zeros than this keep an exponent.
-const MAX_ZEROS: i64 = 40;
+pub(crate) const MAX_ZEROS: i64 = 40;
 
 /// Appends a string.
 pub(crate) fn push_string(out: &mut String, string: &str) {
@@ -52,6 +52,7 @@ pub(crate) fn push_number(out: &mut String, text: &str) -> Option<()> {
 }
 
 /// Whether `text` is an integer in its one spelling.
+#[inline]
 pub(crate) fn is_plain_integer(text: &[u8]) -> bool {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     text == b"0"

@@ -20,6 +20,6 @@ pub use event::{
     Event, EventType, Exchange, Fault, FaultStatus, Leaders, MISMATCH, Members, Process,
 };
 pub use history::{Access, Action, History, Operation, Outcome, Stamp};
-pub use read::{Recording, Watcher, canonical, locate, read, read_path, read_watched};
+pub use read::{Extent, Recording, Watcher, canonical, locate, read, read_path, read_watched};
 pub use table::{Id, Table};
 pub use write::Format;

@@ -20,8 +20,6 @@ pub(crate) enum Field {
 }
 
 impl Field {
-    pub(crate) const COUNT: usize = Field::Unknown as usize + 1;
-
     pub(crate) fn named(name: &str) -> Field {
         let exact = |name: &str| match name {
             "index" => Some(Field::Index),
@@ -131,36 +129,73 @@ impl<T> Record<T> {
     }
 }
 
-impl<T: Copy> Record<T> {
-    /// Makes sense of an event's fields, given in the order of [`Field`].
-    #[inline]
-    pub(crate) fn new<'a>(
-        line: u32,
-        fields: &[T; Field::COUNT],
-        text: impl Fn(T) -> &'a str,
-    ) -> Result<Self, String> {
-        let [index, time, process, kind, f, key, value, node, error, _] = *fields;
-        let required = |field: T, name: &str| match text(field) {
-            "" => Err(format!(
-                "the event has no `{name}`; each event needs `process`, `type` and `f`"
-            )),
-            json => Ok(json),
-        };
-        Ok(Record {
-            line,
-            index: integer(text(index)).and_then(|index| index.try_into().ok()),
-            time: integer(text(time)).or_else(|| rounded(text(time))).unwrap_or(Stamp::NO_TIME),
-            client: integer(required(process, "process")?),
-            kind: event_type(required(kind, "type")?)?,
-            verb: Verb::named(required(f, "f")?),
-            process,
-            f,
-            key,
-            value,
-            node,
-            error,
-        })
+impl Record<&str> {
+    /// Roughly what the texts take, each in an allocation of its own.
+    pub(crate) fn owned_bytes(&self) -> usize {
+        let texts = [self.process, self.f, self.key, self.value, self.node, self.error];
+        texts.iter().map(|text| text.len().next_multiple_of(32)).sum()
     }
+}
+
+/// An event whose fields are still coming.
+pub(crate) struct Draft<T> {
+    pub record: Record<T>,
+    /// A bit for each [`Field`] that came.
+    given: u16,
+}
+
+impl<T: Default> Draft<T> {
+    #[inline]
+    pub(crate) fn new(line: u32) -> Self {
+        let [process, f, key, value, node, error] = Default::default();
+        let (index, time, client, kind, verb) = (None, Stamp::NO_TIME, None, EventType::Info, None);
+        let record =
+            Record { line, index, time, client, kind, verb, process, f, key, value, node, error };
+        Draft { record, given: 0 }
+    }
+
+    /// Takes a field, given as its canonical text and as what stands for that.
+    #[inline]
+    pub(crate) fn set(&mut self, field: Field, json: &str, text: T) -> Result<(), String> {
+        let record = &mut self.record;
+        match field {
+            Field::Index => record.index = integer(json).and_then(|index| index.try_into().ok()),
+            Field::Time => {
+                record.time = integer(json).or_else(|| rounded(json)).unwrap_or(Stamp::NO_TIME);
+            }
+            Field::Process => (record.client, record.process) = (integer(json), text),
+            Field::Type => record.kind = event_type(json)?,
+            Field::F => (record.verb, record.f) = (Verb::named(json), text),
+            Field::Key => record.key = text,
+            Field::Value => record.value = text,
+            Field::Node => record.node = text,
+            Field::Error => record.error = text,
+            Field::Unknown => {}
+        }
+        self.mark(field);
+        Ok(())
+    }
+
+    /// Notes that a field of the record was filled in.
+    #[inline]
+    pub(crate) fn mark(&mut self, field: Field) {
+        self.given |= 1 << field as u16;
+    }
+
+    #[inline]
+    pub(crate) fn finish(self) -> Result<Record<T>, String> {
+        for (field, name) in [(Field::Process, "process"), (Field::Type, "type"), (Field::F, "f")] {
+            if self.given & 1 << field as u16 == 0 {
+                return Err(missing(name));
+            }
+        }
+        Ok(self.record)
+    }
+}
+
+#[cold]
+fn missing(name: &str) -> String {
+    format!("the event has no `{name}`; each event needs `process`, `type` and `f`")
 }
 
 #[inline]

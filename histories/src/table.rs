@@ -97,6 +97,7 @@ impl Table {
     }
 
     /// The JSON text that `id` names. To go through many long strings, use [`Table::string`].
+    #[inline]
     pub fn json(&self, id: Id) -> &str {
         match self.prefix(id) {
             None => self.own_text(id),
@@ -107,6 +108,7 @@ impl Table {
     /// What stands between the quotes, if `id` names a string. It never copies.
     ///
     /// Escapes are left in. They are canonical, so joining two results gives their joined string.
+    #[inline]
     pub fn string(&self, id: Id) -> Option<&str> {
         match self.prefix(id) {
             None => unquoted(self.own_text(id)),
@@ -120,6 +122,7 @@ impl Table {
     }
 
     /// Whether `id` names `json`.
+    #[inline]
     pub(crate) fn names(&self, id: Id, json: &str) -> bool {
         match self.own_text(id) {
             "" => self.string(id) == unquoted(json),
@@ -136,6 +139,7 @@ impl Table {
             + self.ids.allocation_size()
     }
 
+    #[inline]
     fn find(&self, hash: u32, json: &str) -> Option<Id> {
         let same = |&(id, other): &(Id, u32)| other == hash && self.names(id, json);
         self.ids.find(widen(hash), same).map(|&(id, _)| id)
@@ -149,10 +153,12 @@ impl Table {
         id
     }
 
+    #[inline]
     fn own_text(&self, id: Id) -> &str {
         &self.text[self.bounds[id.index()]..self.bounds[id.index() + 1]]
     }
 
+    #[inline]
     fn prefix(&self, id: Id) -> Option<&Prefix> {
         if !self.own_text(id).is_empty() {
             return None;
@@ -167,6 +173,7 @@ impl Table {
 }
 
 /// What stands between the quotes, if `json` is a string.
+#[inline]
 pub(crate) fn unquoted(json: &str) -> Option<&str> {
     json.strip_prefix('"')?.strip_suffix('"')
 }

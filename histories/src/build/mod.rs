@@ -6,13 +6,14 @@ mod tuples;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
+use serde_json::Value;
 
 use crate::error::excerpt;
-use crate::record::{Field, Record, Verb, in_any_spelling};
+use crate::record::{Record, Verb, in_any_spelling};
 use crate::table::unquoted;
 use crate::{
-    Error, Event, EventType, History, Id, MISMATCH, Operation, Outcome, Process, Remark, Stamp,
-    Table, canonical,
+    Error, Event, EventType, Extent, History, Id, MISMATCH, Operation, Outcome, Process, Remark,
+    Stamp, Table, canonical,
 };
 use tuples::Layout;
 
@@ -39,6 +40,9 @@ pub struct Builder {
     layout: Layout,
     /// Events that wait for the layout to show.
     held: Vec<Record<String>>,
+    held_bytes: usize,
+    /// What the fields of the nemesis's events take, roughly.
+    fault_bytes: usize,
     /// The latest long value read from each key, which the next one may extend.
     long_reads: FxHashMap<Id, Id>,
     warnings: Vec<(Oddity, Remark)>,
@@ -58,14 +62,30 @@ impl Builder {
     /// Adds the next event. Its line is taken to be its rank.
     pub fn push(&mut self, event: &Event) -> Result<(), Error> {
         let line = self.events + self.held.len() as u32 + 1;
-        let mut texts: [String; Field::COUNT] = Default::default();
-        let members = serde_json::to_value(event).map_err(std::io::Error::from)?;
-        for (name, value) in members.as_object().into_iter().flatten() {
-            texts[Field::named(name) as usize] =
-                canonical(&value.to_string()).map_err(|fault| Remark { line, ..fault })?;
-        }
-        let record = Record::new(line, &texts.each_ref().map(String::as_str), |text| text);
-        Ok(self.add(&record.map_err(|text| Remark::new(line, text))?)?)
+        let json = |value: &Value| {
+            canonical(&value.to_string()).map_err(|fault| Remark::new(line, fault.text))
+        };
+        let quoted = |text: &str| Value::from(text).to_string();
+        let (client, process) = match event.process {
+            Process::Client(number) => (Some(number), number.to_string()),
+            Process::Nemesis => (None, quoted("nemesis")),
+        };
+        let f = quoted(&event.f);
+        let record = Record {
+            line,
+            index: event.index,
+            time: event.time.unwrap_or(Stamp::NO_TIME),
+            client,
+            kind: event.kind,
+            verb: Verb::named(&f),
+            process,
+            f,
+            key: event.key.as_ref().map(json).transpose()?.unwrap_or_default(),
+            value: json(&event.value)?,
+            node: event.node.as_deref().map(quoted).unwrap_or_default(),
+            error: event.error.as_deref().map(quoted).unwrap_or_default(),
+        };
+        Ok(self.add(&record.map(String::as_str))?)
     }
 
     /// The history. Operations still open end as [`Outcome::Info`].
@@ -78,8 +98,13 @@ impl Builder {
         Ok((self.history, self.warnings.into_iter().map(|(_, remark)| remark).collect()))
     }
 
-    pub(crate) fn history(&self) -> &History {
-        &self.history
+    pub(crate) fn extent(&self) -> Extent {
+        let bytes = self.history.bytes()
+            + self.fault_bytes
+            + self.held_bytes
+            + self.names.bytes()
+            + self.open.capacity() * size_of::<(i64, usize)>();
+        Extent { operations: self.history.operations.len(), bytes }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -202,6 +227,7 @@ impl Builder {
 
     #[cold]
     fn note_fault(&mut self, record: &Record<&str>, stamp: Stamp) -> Result<(), String> {
+        self.fault_bytes += record.owned_bytes() + tree_bytes(record.value);
         self.history.nemesis.push(Event {
             index: Some(stamp.index),
             time: stamp.known_time(),
@@ -215,6 +241,16 @@ impl Builder {
         });
         Ok(())
     }
+}
+
+/// Roughly what the arrays and objects of `json` take as a `serde_json::Value`.
+fn tree_bytes(json: &str) -> usize {
+    let cost = |byte| match byte {
+        b'{' => 640,
+        b'[' | b',' => 128,
+        _ => 0,
+    };
+    json.bytes().map(cost).sum()
 }
 
 fn is_nemesis(record: &Record<&str>) -> bool {

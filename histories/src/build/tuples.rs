@@ -54,6 +54,7 @@ impl Builder {
             && record.verb.is_some_and(|verb| verb != Verb::Txn);
         let waits = unclear || !self.held.is_empty();
         if waits {
+            self.held_bytes += size_of::<Record<String>>() + record.owned_bytes();
             self.held.push(record.map(|text| text.to_string()));
         }
         Ok(waits)
@@ -92,8 +93,9 @@ impl Builder {
     }
 
     fn release_held(&mut self) -> Result<(), Remark> {
+        self.held_bytes = 0;
         let held = std::mem::take(&mut self.held);
-        held.iter().try_for_each(|record| self.place(&record.map(String::as_str)))
+        held.into_iter().try_for_each(|record| self.place(&record.map(String::as_str)))
     }
 
     #[inline]

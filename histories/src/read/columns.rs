@@ -1,7 +1,7 @@
 //! Jepsen's history.txt, and the same lines within its logs: process, type, f, value and error.
 
 use super::edn;
-use super::scan::{Batch, Cursor, Halt, Scanned, Span};
+use super::scan::{Batch, Cursor, Halt, Scanned};
 use crate::canonical::push_string;
 use crate::record::Field;
 
@@ -45,31 +45,30 @@ fn columns(line: &str) -> Option<([&str; 3], &str)> {
 }
 
 fn event(block: &str, words: [&str; 3], rest: &str, batch: &mut Batch) -> Scanned<()> {
-    let mut fields = [Span::default(); Field::COUNT];
+    let mut draft = batch.draft();
     for (field, word) in [Field::Process, Field::Type, Field::F].into_iter().zip(words) {
-        fields[field as usize] = batch.rewrite(block, |out| {
+        batch.rewrite(block, &mut draft, field, |out| {
             edn::atom(word, out);
             Ok(())
         })?;
     }
     let mut cursor = Cursor::new(rest);
-    fields[Field::Value as usize] =
-        match batch.rewrite(block, |out| edn::value(&mut cursor, out, 0)) {
-            Ok(span) => span,
-            // A fault's value is only ever shown, and logs abridge long ones.
-            Err(_) if words[0] == ":nemesis" => return batch.push(block, &fields),
-            Err(Halt::Unfinished) => {
-                let text = "the value is missing or unfinished; mend or remove the line";
-                return Err(Halt::Invalid(text.into()));
-            }
-            Err(invalid) => return Err(invalid),
-        };
+    match batch.rewrite(block, &mut draft, Field::Value, |out| edn::value(&mut cursor, out, 0)) {
+        Ok(()) => {}
+        // A fault's value is only ever shown, and may be any text.
+        Err(_) if words[0] == ":nemesis" => return batch.push(draft),
+        Err(Halt::Unfinished) => {
+            let text = "the value is missing or unfinished; mend or remove the line";
+            return Err(Halt::Invalid(text.into()));
+        }
+        Err(invalid) => return Err(invalid),
+    }
     let error = rest[cursor.at..].trim();
     if !error.is_empty() {
-        fields[Field::Error as usize] = batch.rewrite(block, |out| {
+        batch.rewrite(block, &mut draft, Field::Error, |out| {
             push_string(out, error.strip_prefix(':').unwrap_or(error));
             Ok(())
         })?;
     }
-    batch.push(block, &fields)
+    batch.push(draft)
 }

@@ -4,7 +4,7 @@
 //! arrays, sets become sorted arrays, and a tag gives way to the value that it marks. Clojure
 //! prints more than EDN allows, such as `#object[Foo 0x1f "x"]`, so any bare word is a symbol.
 
-use super::scan::{Batch, Cursor, Halt, Scanned, Span, deeper};
+use super::scan::{Batch, Cursor, Halt, Scanned, deeper};
 use crate::canonical::{is_plain_integer, push_number, push_object, push_string};
 use crate::error::excerpt;
 use crate::record::Field;
@@ -24,17 +24,16 @@ pub(super) fn next(cursor: &mut Cursor<'_>, batch: &mut Batch) -> Scanned<()> {
 }
 
 fn event(cursor: &mut Cursor<'_>, batch: &mut Batch) -> Scanned<()> {
-    let mut fields = [Span::default(); Field::COUNT];
+    let mut draft = batch.draft();
     items(cursor, b'}', 0, |cursor| {
         let field = if cursor.peek()? == b':' {
             Field::named(&word(cursor)?[1..])
         } else {
             Field::named(text_of(cursor, 0)?.trim_matches('"'))
         };
-        fields[field as usize] = batch.rewrite(cursor.text, |out| value(cursor, out, 0))?;
-        Ok(())
+        batch.rewrite(cursor.text, &mut draft, field, |out| value(cursor, out, 0))
     })?;
-    batch.push(cursor.text, &fields)
+    batch.push(draft)
 }
 
 /// Takes one space, comment or discarded value, if there is one.

@@ -1,11 +1,13 @@
 //! JSON events: one a line, in an array, or pretty-printed.
 //!
-//! Nearly every field of a real history is canonical as it stands, and is only delimited here.
-//! `serde_json` would be several times slower, and rounds integers beyond 64 bits.
+//! `serde_json` would be several times slower, and rounds numbers beyond 64 bits.
 
-use super::scan::{Batch, Cursor, Halt, Scanned, Span, deeper};
+use std::borrow::Cow;
+
+use super::plain;
+use super::scan::{Batch, Cursor, Halt, Scanned, deeper};
 use crate::Remark;
-use crate::canonical::{is_plain_integer, push_number, push_object, push_string};
+use crate::canonical::{is_plain_integer, push_number, push_object};
 use crate::error::excerpt;
 use crate::record::Field;
 
@@ -47,104 +49,29 @@ pub(super) fn next(cursor: &mut Cursor<'_>, batch: &mut Batch) -> Scanned<()> {
 
 #[inline]
 fn event(cursor: &mut Cursor<'_>, batch: &mut Batch) -> Scanned<()> {
-    let mut fields = [Span::default(); Field::COUNT];
+    let mut draft = batch.draft();
     items(cursor, b'}', |cursor| {
-        let field = field_name(cursor)?;
-        token(cursor)?;
-        fields[field as usize] = match plain_length(cursor.rest()) {
-            Some(length) => {
-                cursor.at += length;
-                Span::new(cursor.at - length, cursor.at)
-            }
-            None => batch.rewrite(cursor.text, |out| value(cursor, out, 0))?,
-        };
-        Ok(())
+        if plain::members(cursor, &mut draft) {
+            return Ok(());
+        }
+        let name = name(cursor)?;
+        let field = Field::named(&name[1..name.len() - 1]);
+        batch.rewrite(cursor.text, &mut draft, field, |out| value(cursor, out, 0))
     })?;
-    batch.push(cursor.text, &fields)
+    batch.push(draft)
 }
 
-/// Takes a field's name and its colon.
-#[inline]
-fn field_name(cursor: &mut Cursor<'_>) -> Scanned<Field> {
-    let rest = cursor.rest();
-    let known = |name: &[u8], field| rest.starts_with(name).then_some((field, name.len()));
-    let usual = match rest.get(1) {
-        Some(b'i') => known(b"\"index\":", Field::Index),
-        Some(b't') => known(b"\"time\":", Field::Time).or_else(|| known(b"\"type\":", Field::Type)),
-        Some(b'p') => known(b"\"process\":", Field::Process),
-        Some(b'f') => known(b"\"f\":", Field::F),
-        Some(b'k') => known(b"\"key\":", Field::Key),
-        Some(b'v') => known(b"\"value\":", Field::Value),
-        Some(b'n') => known(b"\"node\":", Field::Node),
-        Some(b'e') => known(b"\"error\":", Field::Error),
-        _ => None,
-    };
-    if let Some((field, length)) = usual {
-        cursor.at += length;
-        return Ok(field);
-    }
-    let name = name(cursor)?;
-    Ok(Field::named(&name[1..name.len() - 1]))
-}
-
-/// Takes any name and its colon.
-fn name(cursor: &mut Cursor<'_>) -> Scanned<String> {
+/// Takes a name and its colon.
+fn name<'a>(cursor: &mut Cursor<'a>) -> Scanned<Cow<'a, str>> {
     if token(cursor)? != b'"' {
         return cursor.expected("a field's name in double quotes");
     }
-    let mut name = String::new();
-    string(cursor, &mut name)?;
+    let name = string(cursor)?;
     if token(cursor)? != b':' {
         return cursor.expected("`:`");
     }
     cursor.at += 1;
     Ok(name)
-}
-
-/// The length of a scalar, or a flat array of them, that is plainly canonical.
-#[inline]
-fn plain_length(bytes: &[u8]) -> Option<usize> {
-    if bytes.first() != Some(&b'[') {
-        return plain_scalar_length(bytes);
-    }
-    let mut length = 1;
-    loop {
-        length += plain_scalar_length(&bytes[length..])? + 1;
-        match bytes.get(length - 1)? {
-            b',' => {}
-            b']' => return Some(length),
-            _ => return None,
-        }
-    }
-}
-
-#[inline]
-fn plain_scalar_length(bytes: &[u8]) -> Option<usize> {
-    match bytes.first()? {
-        b'"' => {
-            let length = 1 + unescaped_length(&bytes[1..])?;
-            (bytes[length] == b'"').then_some(length + 1)
-        }
-        b'n' => bytes.starts_with(b"null").then_some(4),
-        _ => {
-            let length = 1 + bytes[1..].iter().position(|byte| !byte.is_ascii_digit())?;
-            let whole = !matches!(bytes[length], b'.' | b'e' | b'E');
-            (whole && is_plain_integer(&bytes[..length])).then_some(length)
-        }
-    }
-}
-
-/// How many bytes come before a quote, a backslash or a control character, eight at a time.
-#[inline]
-fn unescaped_length(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    bytes.as_chunks().0.iter().enumerate().find_map(|(i, &chunk)| {
-        let word = u64::from_le_bytes(chunk);
-        let found = (equal(word, b'"') | equal(word, b'\\') | below(word, b' ')) & (ONES << 7);
-        (found != 0).then(|| i * 8 + found.trailing_zeros() as usize / 8)
-    })
 }
 
 /// Skips white space, and gives the next byte without taking it.
@@ -184,7 +111,7 @@ fn items(
 /// Takes any value, and appends its canonical text.
 fn value(cursor: &mut Cursor<'_>, out: &mut String, depth: usize) -> Scanned<()> {
     match token(cursor)? {
-        b'"' => string(cursor, out)?,
+        b'"' => out.push_str(&string(cursor)?),
         b'[' => {
             let (depth, mut separator) = (deeper(depth)?, "");
             out.push('[');
@@ -197,7 +124,7 @@ fn value(cursor: &mut Cursor<'_>, out: &mut String, depth: usize) -> Scanned<()>
         b'{' => {
             let (depth, mut members) = (deeper(depth)?, Vec::new());
             items(cursor, b'}', |cursor| {
-                let mut member = (name(cursor)?, String::new());
+                let mut member = (name(cursor)?.into_owned(), String::new());
                 value(cursor, &mut member.1, depth)?;
                 members.push(member);
                 Ok(())
@@ -218,11 +145,11 @@ fn value(cursor: &mut Cursor<'_>, out: &mut String, depth: usize) -> Scanned<()>
     Ok(())
 }
 
-fn string(cursor: &mut Cursor<'_>, out: &mut String) -> Scanned<()> {
+/// Takes a string, and gives its canonical text.
+fn string<'a>(cursor: &mut Cursor<'a>) -> Scanned<Cow<'a, str>> {
     let quoted = cursor.take_quoted()?;
     if !quoted.bytes().any(|byte| byte < b' ' || byte == b'\\') {
-        out.push_str(quoted);
-        return Ok(());
+        return Ok(quoted.into());
     }
     let decoded: String = serde_json::from_str(quoted).map_err(|_| {
         Halt::Invalid(format!(
@@ -231,6 +158,5 @@ fn string(cursor: &mut Cursor<'_>, out: &mut String) -> Scanned<()> {
             excerpt(quoted)
         ))
     })?;
-    push_string(out, &decoded);
-    Ok(())
+    Ok(serde_json::Value::from(decoded).to_string().into())
 }

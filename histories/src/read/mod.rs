@@ -1,32 +1,29 @@
-//! Reads a history in any format, on several cores, holding only a few blocks of it at a time.
-//!
-//! Each worker takes the next block, scans it on the guess that it starts between two events,
-//! and waits for its turn at the builder. Where the block before ended within an event the guess
-//! was wrong, and the two pieces are joined and scanned again.
+//! Reads a history in any format, holding only a few blocks of it at a time.
 
+mod assembly;
 mod blocks;
 mod columns;
 mod edn;
+#[cfg(test)]
+mod fuzz;
 mod json;
+mod piece;
+mod pipeline;
+mod plain;
 mod scan;
+mod words;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::thread;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::build::Oddity;
-use crate::{Builder, Error, History, MAX_EVENT_BYTES, Remark};
+use crate::{Error, History, MAX_EVENT_BYTES, Remark};
 use blocks::{BLOCK_BYTES, Blocks};
 pub use json::canonical;
-use scan::Batch;
 
-/// The builder takes one block at a time, which leaves no work for more.
-const MAX_WORKERS: usize = 4;
 /// How much of the text decides its syntax.
 const HEAD_BYTES: u64 = 4096;
 
@@ -39,8 +36,17 @@ pub struct Recording {
     pub warnings: Vec<Remark>,
 }
 
-/// Is shown the history so far after each block, and may stop the reading.
-pub type Watcher<'a> = &'a (dyn Fn(&History) -> ControlFlow<()> + Sync);
+/// How much of a history has been read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// How many operations were invoked.
+    pub operations: usize,
+    /// Roughly the memory that they take.
+    pub bytes: usize,
+}
+
+/// Is called after each block, and may stop the reading.
+pub type Watcher<'a> = &'a (dyn Fn(Extent) -> ControlFlow<()> + Sync);
 
 /// The file that `path` stands for: itself, or the history of a run folder.
 pub fn locate(path: &Path) -> io::Result<PathBuf> {
@@ -110,26 +116,7 @@ fn read_text(
             None => {}
         }
     };
-    let pipeline = Pipeline {
-        syntax,
-        watcher,
-        blocks: Mutex::new(Blocks::new(start, input, block_bytes)),
-        assembly: Mutex::default(),
-        turn_over: Condvar::new(),
-    };
-    let (mut block, mut batch) = Default::default();
-    // Most files end within one block, and need no thread.
-    if pipeline.step(&mut block, &mut batch).is_continue() {
-        let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-        thread::scope(|scope| {
-            for _ in 1..workers {
-                // Without a thread to spare, the others do its share.
-                let _ = thread::Builder::new().spawn_scoped(scope, || pipeline.work());
-            }
-            pipeline.work();
-        });
-    }
-    pipeline.assembly.into_inner().unwrap_or_else(PoisonError::into_inner).finish(syntax)
+    pipeline::run(Blocks::new(start, input, block_bytes), syntax, watcher)?.finish()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,202 +136,5 @@ impl Syntax {
             b'(' | b';' | b'#' => Syntax::Edn,
             _ => Syntax::Columns,
         })
-    }
-
-    /// Scans as much of `block` as is UTF-8, and gives that text.
-    fn scan<'a>(self, block: &'a [u8], batch: &mut Batch) -> &'a str {
-        let (text, broken) = match str::from_utf8(block) {
-            Ok(text) => (text, false),
-            Err(error) => {
-                let valid = block.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-                (valid, error.error_len().is_some())
-            }
-        };
-        match self {
-            Syntax::Json => batch.fill(text, json::next),
-            Syntax::Edn => batch.fill(text, edn::next),
-            Syntax::Columns => batch.fill(text, columns::next),
-        }
-        if broken {
-            let cure = "this is not UTF-8 text; save the history as UTF-8";
-            batch.fault.get_or_insert(Remark::new(batch.lines, cure));
-        }
-        text
-    }
-}
-
-struct Pipeline<'a, R> {
-    syntax: Syntax,
-    watcher: Watcher<'a>,
-    blocks: Mutex<Blocks<R>>,
-    assembly: Mutex<Assembly>,
-    turn_over: Condvar,
-}
-
-impl<R: Read> Pipeline<'_, R> {
-    fn work(&self) {
-        let (mut block, mut batch) = Default::default();
-        while self.step(&mut block, &mut batch).is_continue() {}
-    }
-
-    /// Sees one block through. Breaks when there is no more to do.
-    fn step(&self, block: &mut Vec<u8>, batch: &mut Batch) -> ControlFlow<()> {
-        let (turn, fetched, last) = match self.blocks.lock() {
-            Ok(mut blocks) if !blocks.ended => (blocks.count, blocks.next(block), blocks.ended),
-            _ => return ControlFlow::Break(()),
-        };
-        // Should this thread panic, the others must not wait for its turn for ever.
-        let _turn = Turn { assembly: &self.assembly, over: &self.turn_over };
-        let text = self.syntax.scan(block, batch);
-        let waits = |assembly: &mut Assembly| assembly.turn != turn && assembly.failure.is_none();
-        let Ok(Ok(mut assembly)) =
-            self.assembly.lock().map(|a| self.turn_over.wait_while(a, waits))
-        else {
-            return ControlFlow::Break(());
-        };
-        if assembly.failure.is_none() {
-            let taken = fetched.map_err(Error::from).and_then(|()| {
-                assembly.take(self.syntax, block, text, batch)?;
-                let go_on = (self.watcher)(assembly.builder.history()).is_continue();
-                go_on.then_some(()).ok_or(Error::Stopped)
-            });
-            assembly.failure = taken.err();
-        }
-        assembly.turn += 1;
-        if last || assembly.failure.is_some() {
-            return ControlFlow::Break(());
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Wakes the waiting workers when a turn ends, however it does.
-struct Turn<'a> {
-    assembly: &'a Mutex<Assembly>,
-    over: &'a Condvar,
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        if thread::panicking()
-            && let Ok(mut assembly) = self.assembly.lock()
-        {
-            assembly.failure = Some(Error::Stopped);
-        }
-        self.over.notify_all();
-    }
-}
-
-/// The part of reading that goes in order.
-#[derive(Default)]
-struct Assembly {
-    builder: Builder,
-    /// The number of the block that comes next.
-    turn: u64,
-    /// The lines before `unfinished`.
-    lines: u32,
-    /// The start of an event whose end has not come yet.
-    unfinished: Vec<u8>,
-    /// How long that was when last scanned.
-    scanned_bytes: usize,
-    open_lists: i64,
-    failure: Option<Error>,
-}
-
-impl Assembly {
-    /// Takes the next block, which was scanned as `text` into `batch`.
-    fn take(
-        &mut self,
-        syntax: Syntax,
-        block: &[u8],
-        text: &str,
-        batch: &mut Batch,
-    ) -> Result<(), Remark> {
-        if self.unfinished.is_empty() {
-            return self.build(block, text, batch);
-        }
-        self.unfinished.extend(block);
-        // Waiting until it has doubled keeps the work on a huge event linear.
-        if self.unfinished.len() > (2 * self.scanned_bytes).min(MAX_EVENT_BYTES) {
-            self.scan_again(syntax, batch)?;
-        }
-        Ok(())
-    }
-
-    fn scan_again(&mut self, syntax: Syntax, batch: &mut Batch) -> Result<(), Remark> {
-        let joined = std::mem::take(&mut self.unfinished);
-        let text = syntax.scan(&joined, batch);
-        self.build(&joined, text, batch)
-    }
-
-    fn build(&mut self, block: &[u8], text: &str, batch: &mut Batch) -> Result<(), Remark> {
-        let first = self.lines.saturating_add(1);
-        for record in &batch.records {
-            let mut record = record.map(|span| span.text(text, &batch.rewritten));
-            record.line = record.line.saturating_add(first);
-            self.builder.add(&record)?;
-        }
-        if let Some(line) = batch.skipped {
-            let text = "this line looks like an event but lacks a column, and was skipped";
-            self.builder.warn(Oddity::SkippedLine, first.saturating_add(line), text);
-        }
-        self.lines = self.lines.saturating_add(batch.lines);
-        self.open_lists += batch.lists;
-        self.unfinished.extend(&block[batch.bytes..]);
-        self.scanned_bytes = self.unfinished.len();
-        if let Some(fault) = batch.fault.take() {
-            return Err(self.remark(fault.text));
-        }
-        if self.unfinished.len() > MAX_EVENT_BYTES {
-            return Err(self.remark(format!(
-                "the event is longer than {} MiB; look for a missing quote or bracket, or record \
-                 a digest in place of a huge value",
-                MAX_EVENT_BYTES >> 20
-            )));
-        }
-        Ok(())
-    }
-
-    fn remark(&self, text: impl Into<String>) -> Remark {
-        Remark::new(self.lines.saturating_add(1), text)
-    }
-
-    fn finish(mut self, syntax: Syntax) -> Result<Recording, Error> {
-        if let Some(error) = self.failure.take() {
-            return Err(error);
-        }
-        self.scan_again(syntax, &mut Batch::default())?;
-        self.end(syntax)?;
-        if syntax == Syntax::Columns && self.builder.is_empty() {
-            let text = "this is no history that linchpin knows; it reads events in JSON or EDN, \
-                        and Jepsen's history.txt and logs";
-            return Err(Remark::new(1, text).into());
-        }
-        let (history, warnings) = self.builder.finish_with_warnings()?;
-        Ok(Recording { history, warnings })
-    }
-
-    /// Deals with what is left at the end. A recorder that was killed leaves part of one line.
-    fn end(&mut self, syntax: Syntax) -> Result<(), Remark> {
-        let rest = self.unfinished.trim_ascii();
-        if rest.contains(&b'\n') {
-            return Err(self.remark("the event that starts here never ends; mend or remove it"));
-        }
-        let mut whole = rest.is_empty() || syntax == Syntax::Edn && rest.starts_with(b";");
-        if syntax == Syntax::Columns && !whole {
-            self.unfinished.push(b'\n');
-            let mut batch = Batch::default();
-            let line = std::mem::take(&mut self.unfinished);
-            let text = syntax.scan(&line, &mut batch);
-            whole = batch.fault.is_none();
-            if whole {
-                self.build(&line, text, &mut batch)?;
-            }
-        }
-        if !whole || self.open_lists > 0 {
-            let text = "the history is cut off here; only the events before the cut count";
-            self.builder.warn(Oddity::CutOff, self.lines.saturating_add(1), text);
-        }
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! What the three syntaxes share: a cursor over a block of text, and the batch that they fill.
 
 use crate::error::excerpt;
-use crate::record::{Field, Record};
+use crate::record::{Draft, Field, Record};
 use crate::{MAX_DEPTH, Remark};
 
 /// A canonical text: a range of the block or, past the block's end, of [`Batch::rewritten`].
@@ -19,6 +19,9 @@ impl Span {
     #[inline]
     pub(super) fn text<'a>(self, block: &'a str, rewritten: &'a str) -> &'a str {
         let (start, end) = (self.start as usize, self.end as usize);
+        if end == 0 {
+            return "";
+        }
         match block.get(start..end) {
             Some(text) => text,
             None => &rewritten[start - block.len()..end - block.len()],
@@ -136,22 +139,30 @@ impl Batch {
         };
     }
 
-    /// The span of the canonical text that `write` makes.
+    /// Starts an event on the batch's current line.
+    #[inline]
+    pub(super) fn draft(&self) -> Draft<Span> {
+        Draft::new(self.lines)
+    }
+
+    /// Gives `draft` the field whose canonical text `write` makes.
+    #[inline]
     pub(super) fn rewrite(
         &mut self,
         block: &str,
+        draft: &mut Draft<Span>,
+        field: Field,
         write: impl FnOnce(&mut String) -> Scanned<()>,
-    ) -> Scanned<Span> {
+    ) -> Scanned<()> {
         let start = self.rewritten.len();
         write(&mut self.rewritten)?;
-        Ok(Span::new(block.len() + start, block.len() + self.rewritten.len()))
+        let span = Span::new(block.len() + start, block.len() + self.rewritten.len());
+        draft.set(field, &self.rewritten[start..], span).map_err(Halt::Invalid)
     }
 
-    /// Adds the event that started on the batch's current line.
     #[inline]
-    pub(super) fn push(&mut self, block: &str, fields: &[Span; Field::COUNT]) -> Scanned<()> {
-        let record = Record::new(self.lines, fields, |span| span.text(block, &self.rewritten));
-        self.records.push(record.map_err(Halt::Invalid)?);
+    pub(super) fn push(&mut self, draft: Draft<Span>) -> Scanned<()> {
+        self.records.push(draft.finish().map_err(Halt::Invalid)?);
         Ok(())
     }
 }
