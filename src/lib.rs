@@ -8,6 +8,7 @@ pub mod convert;
 mod exit;
 mod input;
 pub mod lab;
+pub mod report;
 
 pub use exit::Exit;
 pub use linchpin_checker as checker;

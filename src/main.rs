@@ -28,6 +28,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Check(linchpin::check::Args),
+    Report(linchpin::report::Args),
     Convert(linchpin::convert::Args),
     Lab(linchpin::lab::Args),
     /// Print a completion script for a shell
@@ -41,6 +42,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => linchpin::check::run(&args),
+        Command::Report(args) => linchpin::report::run(&args),
         Command::Convert(args) => linchpin::convert::run(&args),
         Command::Lab(args) => linchpin::lab::run(&args),
         Command::Completions { shell } => completions(shell),

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
 use linchpin_checker::{Report, Verdict, Violation, explain};
-use linchpin_histories::{History, Outcome};
+use linchpin_histories::{History, Operation, Outcome};
 use serde_json::Value;
 
 use crate::RunResult;
@@ -72,6 +72,10 @@ impl<'a> Account<'a> {
     /// The name of the earliest explained violation's anomaly, such as "stale read".
     pub fn anomaly(&self) -> Option<String> {
         self.findings.first().map(|first| first.explanation.anomaly.to_string())
+    }
+
+    pub(crate) fn operations(&self) -> &'a [Operation] {
+        &self.checked.history.operations
     }
 
     pub(crate) fn clock(&self) -> &Clock {

@@ -12,19 +12,27 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
                       img-src data:";
 
 /// One self-contained HTML file, with the shared styles and a switch for light and dark.
-pub struct Document<'a> {
-    pub title: &'a str,
-    /// The id and the name of each section, for the links at the top.
-    pub sections: &'a [(&'a str, &'a str)],
+pub struct Document {
+    pub title: String,
+    /// What stands above the sections.
+    pub header: Markup,
+    pub sections: Vec<Section>,
     /// The page's own rules, trusted.
     pub style: &'static str,
     /// The page's own script, trusted. It runs as a module.
     pub script: &'static str,
 }
 
-impl Document<'_> {
-    /// The file, with `main` as its content.
-    pub fn render(&self, main: &Markup) -> String {
+/// A part of a page, with a heading and a link at the top.
+pub struct Section {
+    pub id: &'static str,
+    pub name: &'static str,
+    pub body: Markup,
+}
+
+impl Document {
+    /// The text of the file.
+    pub fn render(&self) -> String {
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -39,10 +47,15 @@ impl Document<'_> {
                 body {
                     nav {
                         strong { "linchpin" }
-                        @for (id, name) in self.sections { a href={ "#" (id) } { (name) } }
+                        @for Section { id, name, .. } in &self.sections { a href={ "#" (id) } { (name) } }
                         button #theme type="button" { "Light / dark" }
                     }
-                    main { (main) }
+                    main {
+                        (self.header)
+                        @for Section { id, name, body } in &self.sections {
+                            section #(id) { h2 { (name) } (body) }
+                        }
+                    }
                     @for script in [THEME, self.script] {
                         script type="module" { (PreEscaped(script)) }
                     }

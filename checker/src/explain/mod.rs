@@ -17,7 +17,7 @@ mod words;
 use linchpin_histories::History;
 use serde_json::Value;
 
-pub use words::{brief, name, span};
+pub use words::{brief, name, span, verb};
 
 use crate::Witness;
 

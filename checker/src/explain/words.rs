@@ -55,7 +55,12 @@ pub fn times(count: usize) -> String {
 
 /// "read 812": operations go by the index of their invocation.
 pub fn name(op: &Operation) -> String {
-    let f = match op.action {
+    format!("{} {}", verb(op), op.call.index)
+}
+
+/// "read".
+pub fn verb(op: &Operation) -> &'static str {
+    match op.action {
         Action::Read(_) => "read",
         Action::Write(_) => "write",
         Action::Delete => "delete",
@@ -64,8 +69,7 @@ pub fn name(op: &Operation) -> String {
         Action::Txn { .. } => "txn",
         Action::Acquire => "acquire",
         Action::Release => "release",
-    };
-    format!("{f} {}", op.call.index)
+    }
 }
 
 /// "4.7 ms before", or just "before" where the clock is missing or disagrees with the order.

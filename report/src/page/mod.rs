@@ -1,6 +1,9 @@
 //! `report.html`: the verdict, the witness, and the run around it. Its size has a bound, whatever
 //! the history's, and only the timeline needs a script.
 
+mod charts;
+mod coverage;
+mod timeline;
 mod witness;
 
 use linchpin_checker::Verdict;
@@ -9,7 +12,7 @@ use maud::{Markup, html};
 use crate::Account;
 use crate::files::Exchanges;
 use crate::finding::Finding;
-use crate::style::Document;
+use crate::style::{Document, Section};
 use crate::text::capital;
 
 /// Witnesses drawn for each anomaly, and in all.
@@ -17,22 +20,28 @@ const DRAWN_MAX: (usize, usize) = (4, 12);
 
 /// The whole file.
 pub fn render(account: &Account, exchanges: &Exchanges) -> String {
-    let violations = account.checked.report.violations.len();
+    let drawn = drawn(account);
+    let timeline = timeline::render(account, &drawn);
+    let script = if timeline.is_some() { include_str!("../../assets/timeline.js") } else { "" };
     let sections = [
-        (violations > 0, ("witness", "Witness")),
-        (violations > 1, ("violations", "All violations")),
+        ("witness", "Witness", witness::earliest(account, exchanges)),
+        ("violations", "All violations", witness::all(account, &drawn, exchanges)),
+        ("over-time", "Over time", charts::render(account)),
+        ("timeline", "Timeline", timeline),
+        ("coverage", "Coverage", Some(coverage::render(account))),
+        ("errors", "Errors", coverage::errors(account)),
+        ("again", "To see it again", Some(coverage::provenance(account))),
     ];
-    let sections: Vec<_> = sections.into_iter().filter(|s| s.0).map(|s| s.1).collect();
-    let document = Document {
-        title: &format!("{}: {}", capital(account.verdict_word()), account.source()),
-        sections: &sections,
+    let present =
+        |(id, name, body): (_, _, Option<Markup>)| Some(Section { id, name, body: body? });
+    Document {
+        title: format!("{}: {}", capital(account.verdict_word()), account.subject()),
+        header: verdict(account),
+        sections: sections.into_iter().filter_map(present).collect(),
         style: include_str!("../../assets/report.css"),
-        script: "",
-    };
-    document.render(&html! {
-        (verdict(account))
-        (witness::render(account, exchanges))
-    })
+        script,
+    }
+    .render()
 }
 
 fn verdict(account: &Account) -> Markup {

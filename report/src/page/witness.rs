@@ -5,7 +5,7 @@ use maud::{Markup, html};
 
 use crate::files::Exchanges;
 use crate::finding::{Finding, Row, keys};
-use crate::text::{capital, count, number, short};
+use crate::text::{capital, short};
 use crate::{Account, picture, style};
 
 const ROWS_MAX: usize = 24;
@@ -13,32 +13,27 @@ const EXCHANGE_MAX: usize = 1_000;
 /// Violations listed under each anomaly.
 const LISTED_MAX: usize = 20;
 
-/// The section, or nothing if there is no violation.
-pub fn render(account: &Account, exchanges: &Exchanges) -> Markup {
-    let Some(earliest) = account.checked.report.violations.first() else { return html! {} };
-    html! {
-        section #witness {
-            @if let Some(first) = account.findings.first() {
-                h2 { (first.title) }
-                (finding(account, first, exchanges))
-                h3 { "Check the witness alone" }
-                pre { (account.recheck_command()) }
-            } @else {
-                h2 { "No witness" }
-                p.story { (account.unexplained(earliest)) }
-            }
+/// The earliest violation, if there is one.
+pub fn earliest(account: &Account, exchanges: &Exchanges) -> Option<Markup> {
+    let violation = account.checked.report.violations.first()?;
+    Some(html! {
+        @if let Some(first) = account.findings.first() {
+            (finding(account, first, 0, exchanges))
+            h3 { "Check the witness alone" }
+            pre { (account.recheck_command()) }
+        } @else {
+            p.story { (account.unexplained(violation)) " No witness was made." }
         }
-        @if account.checked.report.violations.len() > 1 { (all(account, exchanges)) }
-    }
+    })
 }
 
-fn finding(account: &Account, finding: &Finding, exchanges: &Exchanges) -> Markup {
+fn finding(account: &Account, finding: &Finding, rank: usize, exchanges: &Exchanges) -> Markup {
     let explanation = &finding.explanation;
     let (rows, remark) = finding.some_rows(ROWS_MAX);
     let wire: Vec<_> =
         rows.iter().filter_map(|row| Some((row, exchanges.get(&row.op.call.index)?))).collect();
     html! {
-        p.story { (explanation.sentences.join(" ")) }
+        p.story { strong { (finding.title) ". " } (explanation.sentences.join(" ")) }
         @for hint in &explanation.hints { p.hint { strong { "Hint: " } (hint) } }
         div.scroll tabindex="0" { (picture::inline(account, finding)) }
         div.columns {
@@ -60,7 +55,8 @@ fn finding(account: &Account, finding: &Finding, exchanges: &Exchanges) -> Marku
         p.quiet {
             "No order explains these, whatever the rest of the history holds. "
             "An operation is named by the index of its invocation. "
-            @if let Some(remark) = remark { (remark) }
+            @if let Some(remark) = remark { (remark) " " }
+            a href="#timeline" data-witness=(rank) { "Show them in the timeline." }
         }
         (operations(account, &rows))
         @if !wire.is_empty() {
@@ -103,34 +99,30 @@ fn operations(account: &Account, rows: &[&Row]) -> Markup {
     }
 }
 
-fn all(account: &Account, exchanges: &Exchanges) -> Markup {
-    let (history, drawn) = (account.checked.history, super::drawn(account));
-    html! {
-        section #violations {
-            h2 { (count(account.checked.report.violations.len(), "violation")) }
-            p.quiet { "There may be more: one violation can hide another." }
-            @for group in account.groups() {
-                h3 { (capital(&group.name)) ": " (number(group.violations.len() as u64)) }
-                @for &violation in group.violations.iter().take(LISTED_MAX) {
-                    @let op = &history.operations[violation.culprit];
-                    @let keys = keys(history, &violation.keys);
-                    @let line = html! {
-                        (account.clock().show(op.done)) ": " (explain::name(op))
-                        @if !keys.is_empty() { " on " (keys) }
-                    };
-                    @match drawn.iter().position(|f| std::ptr::eq(f.violation, violation)) {
-                        Some(0) => p { (line) ", " a href="#witness" { "shown above" } },
-                        Some(at) => details.further {
-                            summary { (line) }
-                            (finding(account, drawn[at], exchanges))
-                        },
-                        None => p { (line) },
-                    }
-                }
-                @if group.violations.len() > LISTED_MAX {
-                    p.quiet { "And " (number((group.violations.len() - LISTED_MAX) as u64)) " more." }
+/// Every violation by anomaly, if there are several. Those in `drawn` unfold.
+pub fn all(account: &Account, drawn: &[&Finding], exchanges: &Exchanges) -> Option<Markup> {
+    let (history, several) = (account.checked.history, account.several()?);
+    Some(html! {
+        p { (several) ". There may be more: one violation can hide another." }
+        @for group in account.groups() {
+            h3 { (capital(&group.name)) }
+            @for &violation in group.violations.iter().take(LISTED_MAX) {
+                @let op = &history.operations[violation.culprit];
+                @let keys = keys(history, &violation.keys);
+                @let line = html! {
+                    (capital(&explain::name(op))) @if !keys.is_empty() { " on " (keys) }
+                    ", at " (account.clock().show(op.done))
+                };
+                @match drawn.iter().position(|f| std::ptr::eq(f.violation, violation)) {
+                    Some(0) => p.further { (line) ": " a href="#witness" { "shown above" } },
+                    Some(rank) => details.further {
+                        summary { (line) }
+                        (finding(account, drawn[rank], rank, exchanges))
+                    },
+                    None => p.further { (line) },
                 }
             }
+            (super::coverage::rest(group.violations.len(), LISTED_MAX))
         }
-    }
+    })
 }
