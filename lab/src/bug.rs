@@ -99,7 +99,7 @@ bugs! {
 }
 
 impl Bug {
-    /// The bug that the demo catches.
+    /// The bug that the demo catches: one partition shows it, and a write and a read explain it.
     pub const DEMO: Bug = Bug::StaleLeader;
 
     /// The name on the command line.

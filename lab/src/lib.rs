@@ -12,6 +12,8 @@ mod raft;
 mod replica;
 mod server;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use bug::{Bug, Membership, Modes, Reads};
 pub use server::{Options, serve};

@@ -61,7 +61,7 @@ pub enum Poll {
 }
 
 /// What a follower copies from a request into its reply.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Echo {
     /// The leader's latest read round.
     pub round: u64,

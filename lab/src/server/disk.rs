@@ -82,29 +82,59 @@ async fn recover(bytes: &[u8], id: NodeId) -> Result<Durable> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use std::sync::Arc;
 
-    fn vote(term: u64) -> Record {
-        Record::Vote { term, vote: Some(2) }
+    use super::*;
+    use crate::log::{Entry, Payload, Position, Snapshot};
+    use crate::store::Command;
+
+    /// Every kind of record, with a vote that changes and an entry that is overwritten.
+    fn a_life() -> Vec<Record> {
+        let entry = |index, term: u64| {
+            let command = Command::Put { key: "x".to_owned(), value: term.to_string() };
+            Record::Entry {
+                index,
+                entry: Arc::new(Entry { term, payload: Payload::Command(command) }),
+            }
+        };
+        let last = |term, index| Position { term, index };
+        vec![
+            Record::Boot,
+            Record::Vote { term: 1, vote: Some(2) },
+            entry(1, 1),
+            entry(2, 1),
+            Record::Vote { term: 2, vote: Some(3) },
+            entry(2, 2),
+            Record::Compact { last: last(1, 1), config: Default::default(), trailing: 0 },
+            Record::Install(Arc::new(Snapshot { last: last(2, 9), ..Snapshot::default() })),
+            entry(10, 2),
+        ]
     }
 
     #[tokio::test]
-    async fn a_file_torn_at_any_byte_keeps_its_whole_records_and_takes_more() {
+    async fn a_file_torn_at_any_byte_keeps_term_vote_and_log_and_takes_more() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join(FILE);
-        let (mut disk, unused) = Disk::open(directory.path(), 1).await.unwrap();
-        disk.write(&[vote(1)], &unused).unwrap();
-        let first = fs::read(&path).unwrap().len();
-        disk.write(&[vote(2)], &unused).unwrap();
-        drop(disk);
+        let open = async || Disk::open(directory.path(), 1).await.unwrap();
+        let (mut disk, mut durable) = open().await;
+        let mut states = vec![(fs::read(&path).unwrap().len(), durable.clone())];
+        for record in a_life() {
+            durable.apply(record.clone());
+            disk.write(&[record], &durable).unwrap();
+            states.push((fs::read(&path).unwrap().len(), durable.clone()));
+        }
+        // Read while the file is open, since a killed process closes nothing in good order.
         let whole = fs::read(&path).unwrap();
-        for length in first..=whole.len() {
+        drop(disk);
+        assert_eq!((durable.term, durable.vote, durable.log.last().index), (2, Some(3), 10));
+        for length in states[0].0..=whole.len() {
             fs::write(&path, &whole[..length]).unwrap();
-            let (mut disk, durable) = Disk::open(directory.path(), 1).await.unwrap();
-            assert_eq!(durable.term, if length == whole.len() { 2 } else { 1 });
-            disk.write(&[vote(3)], &unused).unwrap();
+            let (mut disk, mut durable) = open().await;
+            assert_eq!(durable, states.iter().rfind(|(end, _)| *end <= length).unwrap().1);
+            durable.apply(Record::Boot);
+            disk.write(&[Record::Boot], &durable).unwrap();
             drop(disk);
-            assert_eq!(Disk::open(directory.path(), 1).await.unwrap().1.term, 3);
+            assert_eq!(open().await.1, durable);
         }
     }
 

@@ -7,6 +7,7 @@ mod peers;
 mod status;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -92,12 +93,12 @@ async fn run(options: Options) -> Result<()> {
         options.join || voters.contains_key(&id),
         "node {id} is not in --cluster; add it there, or pass --join"
     );
-    let address = options.advertise.or(voters.get(&id).cloned());
-    let address = address.unwrap_or(options.peer_listen.to_string());
     let bind = async |address| {
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
     };
     let (for_clients, for_peers) = (bind(options.listen).await?, bind(options.peer_listen).await?);
+    let address = options.advertise.or(voters.get(&id).cloned());
+    let address = address.unwrap_or(for_peers.local_addr()?.to_string());
     let opened = Disk::open(&data, id).await;
     let (disk, durable) = opened.with_context(|| format!("cannot use {}", data.display()))?;
     let settings = Settings {
@@ -109,6 +110,7 @@ async fn run(options: Options) -> Result<()> {
         seed: rand::random(),
     };
 
+    log(format_args!("node {id} serves clients on {}", for_clients.local_addr()?));
     let (call_sender, calls) = mpsc::channel(QUEUED_INPUTS);
     let (arrival_sender, arrivals) = mpsc::channel(QUEUED_INPUTS);
     let for_clients = for_clients.tap_io(|stream| drop(stream.set_nodelay(true)));
@@ -202,9 +204,14 @@ impl Node {
     fn print_changes(&mut self) {
         let view = View::of(&self.replica);
         if view != self.view {
-            let time = humantime::format_rfc3339_millis(SystemTime::now());
-            io::stderr().write_all(format!("{time} {view}\n").as_bytes()).ok();
+            log(&view);
             self.view = view;
         }
     }
+}
+
+/// A node goes on if nobody reads its output.
+fn log(line: impl Display) {
+    let time = humantime::format_rfc3339_millis(SystemTime::now());
+    io::stderr().write_all(format!("{time} {line}\n").as_bytes()).ok();
 }
