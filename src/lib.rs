@@ -2,13 +2,16 @@
 //!
 //! Each subcommand of the binary is a module here, with its `Args` and a `run` function.
 
+pub mod catalog;
 pub mod check;
 pub mod console;
 pub mod convert;
+pub mod demo;
 mod exit;
 mod input;
 pub mod lab;
 pub mod report;
+pub mod run;
 
 pub use exit::Exit;
 pub use linchpin_checker as checker;

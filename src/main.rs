@@ -8,6 +8,7 @@ use linchpin::Exit;
 
 const AFTER_HELP: &str = "\
 Examples:
+  linchpin demo                             catch a bug in the built-in store
   linchpin run etcd --time 60s              test a local etcd cluster under faults
   linchpin check history.jsonl              decide a recorded history
   linchpin convert history.jsonl --to edn   write it for Knossos or Elle
@@ -27,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(linchpin::demo::Args),
+    Run(linchpin::run::Args),
     Check(linchpin::check::Args),
     Report(linchpin::report::Args),
     Convert(linchpin::convert::Args),
@@ -41,6 +44,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => linchpin::demo::run(&args),
+        Command::Run(args) => linchpin::run::run(&args),
         Command::Check(args) => linchpin::check::run(&args),
         Command::Report(args) => linchpin::report::run(&args),
         Command::Convert(args) => linchpin::convert::run(&args),

@@ -48,6 +48,13 @@ pub struct Exit {
     pub last_words: String,
 }
 
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Exit { node, status, last_words, .. } = self;
+        write!(out, "{node} ended by itself ({status}); its log ends:\n{last_words}")
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Node {
     pub id: NodeId,

@@ -17,3 +17,6 @@ mod tests;
 
 pub use bug::{Bug, Membership, Modes, Reads};
 pub use server::{Options, serve};
+
+/// The target file by which linchpin drives this store.
+pub const TARGET_FILE: &str = include_str!("../target.toml");

@@ -160,18 +160,22 @@ impl Clients {
     }
 
     /// Stops the clients. Operations that are still open end as unknown.
-    pub async fn finish(&self) -> Result<()> {
+    pub async fn finish(&self) {
         self.stop.cancel();
         self.tasks.close();
         let _ = timeout(Duration::from_millis(100), self.tasks.wait()).await;
         self.abandon.cancel();
         self.tasks.wait().await;
-        self.failure.lock().unwrap().take().map_or(Ok(()), Err)
     }
 
-    /// Returns when the clients have stopped, which they do by themselves only on an error.
-    pub async fn stopped(&self) {
+    /// Returns only if the target file cannot express an operation, which stops the clients.
+    pub async fn failure(&self) -> Error {
         self.stop.cancelled().await;
+        let failure = self.failure.lock().unwrap().take();
+        match failure {
+            Some(error) => error,
+            None => std::future::pending().await,
+        }
     }
 
     /// Reads each group on the first of `nodes` that answers. Gives up at a group that none does,

@@ -6,10 +6,12 @@
 mod clients;
 mod keyspace;
 mod operation;
+mod readiness;
 mod recorder;
 mod self_test;
 
 pub use clients::{Clients, Load, Service};
 pub use keyspace::Workload;
+pub use readiness::await_service;
 pub use recorder::{Recorded, Recorder, Tally};
 pub use self_test::self_test;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use linchpin_cluster::NodeId;
 use linchpin_histories::{Fault, FaultStatus};
 use linchpin_workloads::Recorder;
+use tokio::sync::broadcast;
 
 use crate::Kind;
 use crate::episode::terms::{Nodes, Pairs};
@@ -14,6 +15,7 @@ use crate::episode::terms::{Nodes, Pairs};
 pub struct Journal {
     pub recorder: Arc<Recorder>,
     pub state: Mutex<State>,
+    pub news: broadcast::Sender<Fault>,
 }
 
 #[derive(Debug, Default)]
@@ -35,12 +37,17 @@ pub struct Active {
 }
 
 impl Journal {
+    pub fn new(recorder: Arc<Recorder>) -> Journal {
+        Journal { recorder, state: Mutex::default(), news: broadcast::Sender::new(64) }
+    }
+
     /// Records a fault that has no duration.
     pub fn note(&self, kind: Kind, status: FaultStatus, nodes: &Nodes, text: String) -> Fault {
         let mut state = self.state.lock().unwrap();
         state.last_id += 1;
         let fault = Fault { id: state.last_id, status, nodes: names(nodes), text };
         self.recorder.note(&kind.to_string(), &fault);
+        let _ = self.news.send(fault.clone());
         state.recent.push((kind, fault.clone()));
         *state.applied.entry(kind).or_default() += u64::from(status == FaultStatus::Applied);
         fault

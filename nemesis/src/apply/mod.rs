@@ -12,8 +12,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use linchpin_cluster::{Change, Cluster, NodeId};
+use linchpin_histories::Fault;
 use linchpin_workloads::{Clients, Recorder};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -77,7 +78,7 @@ impl Nemesis {
         let stage = Arc::new(Stage {
             cluster,
             clients,
-            journal: Journal { recorder, state: Mutex::default() },
+            journal: Journal::new(recorder),
             claims: watch::Sender::default(),
             elections: Mutex::default(),
             fired: TaskTracker::new(),
@@ -177,6 +178,11 @@ impl Status {
     pub fn faults(&self) -> Vec<String> {
         let state = self.0.journal.state.lock().unwrap();
         state.active.iter().map(|active| active.fault.text.clone()).collect()
+    }
+
+    /// Each fault from now on, as it is applied, skipped or fails.
+    pub fn subscribe(&self) -> broadcast::Receiver<Fault> {
+        self.0.journal.news.subscribe()
     }
 
     /// The node with the latest claim to lead.

@@ -105,9 +105,7 @@ impl Nemesis {
     fn report_crashes(&mut self, exits: &[Exit], counts: impl Fn(&Exit) -> bool) {
         let mut members = self.stage.cluster.membership().all();
         for exit in exits.iter().filter(|exit| counts(exit) && members.remove(&exit.node)) {
-            let Exit { node, status, last_words, .. } = exit;
-            self.doubts
-                .push(format!("{node} ended by itself ({status}); its log ends:\n{last_words}"));
+            self.doubts.push(exit.to_string());
         }
     }
 

@@ -1,0 +1,137 @@
+//! The part of a run in which the cluster lives: start, load and faults, recovery, last reads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+use linchpin_cluster::{Cluster, Target};
+use linchpin_nemesis::{Episode, Findings, Kind, Nemesis, Planner};
+use linchpin_report::printable;
+use linchpin_workloads::{Clients, Recorder, Tally, await_service, self_test};
+use tokio::task::block_in_place;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::args::{Args, names};
+use super::folder::Folder;
+use super::live::LiveCheck;
+use super::progress;
+use crate::console;
+
+/// How often the history is flushed and checked.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A run, ready to begin.
+pub struct Test<'a> {
+    pub args: &'a Args,
+    pub target: Target,
+    pub episodes: Vec<Episode>,
+    pub seed: u64,
+    pub folder: Folder,
+}
+
+/// What is known of a run when its cluster is gone.
+pub struct Trial {
+    pub started: SystemTime,
+    pub length: Duration,
+    pub nodes: usize,
+    pub version: Option<String>,
+    /// The faults that were to be injected.
+    pub kinds: BTreeSet<Kind>,
+    pub tally: Tally,
+    pub findings: Findings,
+    /// What cut the run short, if the harness failed. The history so far is still true.
+    pub failure: Option<anyhow::Error>,
+}
+
+impl Test<'_> {
+    /// No node outlives this call.
+    pub async fn drive(&self, interrupt: &CancellationToken) -> Result<Trial> {
+        let recorder = Arc::new(Recorder::create(&self.folder.path)?);
+        let logs = self.folder.path.join("logs");
+        let cluster = Arc::new(Cluster::start(self.target.clone(), self.args.nodes, &logs).await?);
+        let trial = self.exercise(&cluster, recorder, interrupt).await;
+        cluster.stop().await?;
+        trial
+    }
+
+    async fn exercise(
+        &self,
+        cluster: &Arc<Cluster>,
+        recorder: Arc<Recorder>,
+        interrupt: &CancellationToken,
+    ) -> Result<Trial> {
+        let (args, nodes) = (self.args, cluster.founders().len());
+        let mut planner = args.planner(&self.episodes, cluster, self.seed)?;
+        let kinds = planner.kinds();
+        console::note(format_args!(
+            "{}: {nodes} nodes, seed {}, faults: {}",
+            printable(self.target.name()),
+            self.seed,
+            names(&kinds)
+        ));
+        let ready = async { self_test(cluster, await_service(cluster).await?).await };
+        let (ready, version) =
+            tokio::join!(interrupt.run_until_cancelled(ready), cluster.version());
+        ready.context("interrupted before the cluster was ready")??;
+
+        let (started, began) = (SystemTime::now(), Instant::now());
+        let clients = Clients::start(cluster.clone(), recorder.clone(), args.load(self.seed))?;
+        let mut nemesis = Nemesis::new(cluster.clone(), clients.clone(), recorder.clone());
+        let status = nemesis.status();
+        let whole = async {
+            let played = tokio::time::timeout(args.time, play(&mut nemesis, &mut planner)).await;
+            let stuck = played.ok().transpose()?.is_some();
+            if stuck || nemesis.recover().await?.is_none() {
+                return Ok(0);
+            }
+            Ok(clients.read_every_key(&cluster.membership().voters).await)
+        };
+        let unread: Result<usize> = tokio::select! {
+            unread = whole => unread,
+            watched = watch(&recorder, args.keep_going) => watched.map(|()| 0),
+            error = clients.failure() => Err(error),
+            () = interrupt.cancelled() => Ok(0),
+            () = progress::show(&recorder, status, args.time, args.verbose) => Ok(0),
+        };
+        let healed = nemesis.heal().await;
+        clients.finish().await;
+        let mut findings = nemesis.finish();
+        if let Ok(unread @ 1..) = unread {
+            findings.doubts.push(format!("at the end, no node would read {unread} of the keys"));
+        }
+        let failure = unread.and(healed).and(recorder.drain()).err();
+        let (length, tally) = (began.elapsed(), recorder.tally());
+        Ok(Trial { started, length, nodes, version, kinds, tally, findings, failure })
+    }
+}
+
+/// Returns only if the cluster does not recover from an episode.
+async fn play(nemesis: &mut Nemesis, planner: &mut Planner) -> Result<()> {
+    while let Some(planned) = planner.next() {
+        match nemesis.play(planned).await? {
+            Some(true) => {}
+            Some(false) => planner.missed(),
+            None => return Ok(()),
+        }
+    }
+    std::future::pending().await
+}
+
+/// Flushes the history as it grows, and returns at its first violation unless `keep_going`.
+async fn watch(recorder: &Arc<Recorder>, keep_going: bool) -> Result<()> {
+    let recorder = recorder.clone();
+    // A task of its own, since a check must not hold up the nemesis.
+    let task = tokio::spawn(async move {
+        let mut live = LiveCheck::default();
+        loop {
+            sleep(LOOK_EVERY).await;
+            let news = recorder.drain()?;
+            if !keep_going && block_in_place(|| live.finds_violation(news))? {
+                return Ok(());
+            }
+        }
+    });
+    tokio_util::task::AbortOnDropHandle::new(task).await?
+}

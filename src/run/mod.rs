@@ -1,0 +1,48 @@
+//! `linchpin run`: test a cluster under faults, and check what its clients saw.
+
+mod args;
+mod drive;
+mod folder;
+mod live;
+mod progress;
+mod verdict;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub use self::args::Args;
+use self::drive::Test;
+use self::folder::Folder;
+use crate::{Exit, console};
+
+/// Runs one test, prints its verdict and leaves its folder.
+pub fn run(args: &Args) -> Result<Exit> {
+    let (target, episodes) = (args.target.load()?, args.read_episodes()?);
+    let folder = args.out.as_deref().map_or_else(|| Folder::fresh(target.name()), Folder::claim)?;
+    // Short enough to type.
+    let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
+    let test = Test { args, target, episodes, seed, folder };
+    let runtime = tokio::runtime::Runtime::new()?;
+    let trial = runtime.block_on(async { test.drive(&interruption()?).await })?;
+    test.judge(trial)
+}
+
+/// The first signal ends the run in good order, and the second ends the process.
+fn interruption() -> Result<CancellationToken> {
+    let interrupt = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                if interrupt.is_cancelled() {
+                    // The cluster's guards clean up.
+                    std::process::exit(2);
+                }
+                console::note("\nstopping, to check what was recorded; interrupt again to quit");
+                interrupt.cancel();
+            }
+        });
+    }
+    Ok(interrupt)
+}
