@@ -1,17 +1,16 @@
 //! What a user may choose about a run.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use clap::{ValueEnum, value_parser};
+use anyhow::Result;
+use clap::value_parser;
 use humantime::{format_duration, parse_duration};
-use linchpin_cluster::{Cluster, Target};
-use linchpin_nemesis::{Episode, Kind, Planner};
+use linchpin_cluster::Target;
 use linchpin_workloads::{Load, Workload};
 
-use crate::catalog::{TargetArgs, read_text};
+use super::script::FaultArgs;
+use crate::catalog::TargetArgs;
 
 const NODES: u32 = 3;
 const CLIENTS: u32 = 4;
@@ -29,13 +28,9 @@ pub struct Args {
     /// The store.
     #[command(flatten)]
     pub target: TargetArgs,
-    /// Faults, from partition, delay, pause, kill, member and transfer, or none [default: all that
-    /// the target allows]
-    #[arg(long, value_name = "KIND,...", value_parser = kinds)]
-    pub nemesis: Option<BTreeSet<Kind>>,
-    /// Play the episodes of this file instead of the built-in ones
-    #[arg(long, value_name = "FILE")]
-    pub episodes: Option<PathBuf>,
+    /// The faults.
+    #[command(flatten)]
+    pub faults: FaultArgs,
     /// What clients do
     #[arg(long, value_name = "NAME", default_value = "mixed")]
     pub workload: Workload,
@@ -69,59 +64,10 @@ pub struct Args {
     pub verbose: bool,
 }
 
-fn kinds(list: &str) -> Result<BTreeSet<Kind>, String> {
-    let unknown = |name| {
-        format!("no fault `{name}`; choose from {}, or none alone", names(Kind::value_variants()))
-    };
-    let names = list.split(',').map(str::trim).filter(|_| list != "none");
-    names.map(|name| Kind::from_str(name, true).map_err(|_| unknown(name))).collect()
-}
-
-/// As `--nemesis` takes them.
-pub(super) fn names<'a>(kinds: impl IntoIterator<Item = &'a Kind>) -> String {
-    let names: Vec<String> = kinds.into_iter().map(Kind::to_string).collect();
-    if names.is_empty() { "none".to_owned() } else { names.join(",") }
-}
-
 impl Args {
-    pub(super) fn read_episodes(&self) -> Result<Vec<Episode>> {
-        match &self.episodes {
-            Some(path) => Episode::parse(&path.to_string_lossy(), &read_text(path)?),
-            None => Episode::parse("built-in episodes", linchpin_nemesis::BUILT_IN),
-        }
-    }
-
     pub(super) fn load(&self, seed: u64) -> Load {
         let Args { workload, clients: clients_per_node, patience, .. } = *self;
         Load { workload, clients_per_node, rate: self.rate.into(), patience, seed }
-    }
-
-    /// A fault that was asked for and cannot be injected is an error, not a quiet pass.
-    pub(super) fn planner(
-        &self,
-        episodes: &[Episode],
-        cluster: &Cluster,
-        seed: u64,
-    ) -> Result<Planner> {
-        let allows = |capability| cluster.allows(capability).is_ok();
-        let possible = Kind::value_variants().iter().filter(|kind| allows(kind.capability()));
-        let kinds = self.nemesis.clone().unwrap_or_else(|| possible.copied().collect());
-        for kind in &kinds {
-            let allowed = cluster.allows(kind.capability());
-            allowed
-                .map_err(|why| anyhow!("cannot inject {kind}: {why}; leave it out of --nemesis"))?;
-        }
-        let voters = cluster.founders().len() as u32;
-        let planner = Planner::new(episodes, &kinds, allows, voters, seed);
-        let unplanned = &kinds - &planner.kinds();
-        if !unplanned.is_empty() && (self.nemesis.is_some() || unplanned == kinds) {
-            bail!(
-                "no episode injects {} with these faults and {voters} nodes; change --nemesis, \
-                 --nodes or --episodes",
-                names(&unplanned)
-            );
-        }
-        Ok(planner)
     }
 
     /// The shell command for the same run. Secrets are left out.
@@ -129,21 +75,16 @@ impl Args {
         let public = target.public_variables();
         let settings = self.target.settings.iter().filter(|(name, _)| public.contains_key(name));
         let unusual = |value: u32, usual| (value != usual).then(|| value.to_string());
-        let flags =
-            settings.map(|(name, value)| ("--set", Some(format!("{name}={value}")))).chain([
-                ("--nemesis", self.nemesis.as_ref().map(names)),
-                ("--episodes", self.episodes.as_ref().map(|path| path.display().to_string())),
-                (
-                    "--workload",
-                    (self.workload != Workload::Mixed).then(|| self.workload.to_string()),
-                ),
-                ("--nodes", unusual(self.nodes, NODES)),
-                ("--clients", unusual(self.clients, CLIENTS)),
-                ("--rate", unusual(self.rate, RATE)),
-                ("--patience", self.patience.map(|time| format_duration(time).to_string())),
-                ("--time", Some(format_duration(self.time).to_string().replace(' ', ""))),
-                ("--seed", Some(seed.to_string())),
-            ]);
+        let settings = settings.map(|(name, value)| ("--set", Some(format!("{name}={value}"))));
+        let flags = settings.chain(self.faults.flags()).chain([
+            ("--workload", (self.workload != Workload::Mixed).then(|| self.workload.to_string())),
+            ("--nodes", unusual(self.nodes, NODES)),
+            ("--clients", unusual(self.clients, CLIENTS)),
+            ("--rate", unusual(self.rate, RATE)),
+            ("--patience", self.patience.map(|time| format_duration(time).to_string())),
+            ("--time", Some(format_duration(self.time).to_string().replace(' ', ""))),
+            ("--seed", Some(seed.to_string())),
+        ]);
         let mut words = vec!["linchpin".to_owned(), "run".to_owned(), self.target.target.clone()];
         words.extend(flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
         words.extend(self.keep_going.then(|| "--keep-going".to_owned()));

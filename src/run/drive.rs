@@ -6,17 +6,18 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 use linchpin_cluster::{Cluster, Target};
-use linchpin_nemesis::{Episode, Findings, Kind, Nemesis, Planner};
+use linchpin_nemesis::{Findings, Kind, Nemesis};
 use linchpin_report::printable;
 use linchpin_workloads::{Clients, Recorder, Tally, await_service, self_test};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::args::{Args, names};
+use super::args::Args;
 use super::folder::Folder;
 use super::live::LiveCheck;
 use super::progress;
+use super::script::names;
 use crate::console;
 
 /// How often the history is flushed and checked.
@@ -26,7 +27,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 pub struct Test<'a> {
     pub args: &'a Args,
     pub target: Target,
-    pub episodes: Vec<Episode>,
+
     pub seed: u64,
     pub folder: Folder,
 }
@@ -63,8 +64,8 @@ impl Test<'_> {
         interrupt: &CancellationToken,
     ) -> Result<Trial> {
         let (args, nodes) = (self.args, cluster.founders().len());
-        let mut planner = args.planner(&self.episodes, cluster, self.seed)?;
-        let kinds = planner.kinds();
+        let script = args.faults.script(cluster, self.seed)?;
+        let kinds = script.kinds();
         console::note(format_args!(
             "{}: {nodes} nodes, seed {}, faults: {}",
             printable(self.target.name()),
@@ -81,9 +82,8 @@ impl Test<'_> {
         let mut nemesis = Nemesis::new(cluster.clone(), clients.clone(), recorder.clone());
         let status = nemesis.status();
         let whole = async {
-            let played = tokio::time::timeout(args.time, play(&mut nemesis, &mut planner)).await;
-            let stuck = played.ok().transpose()?.is_some();
-            if stuck || nemesis.recover().await?.is_none() {
+            tokio::time::timeout(args.time, script.play(&mut nemesis)).await.ok().transpose()?;
+            if nemesis.recover().await?.is_none() {
                 return Ok(0);
             }
             Ok(clients.read_every_key(&cluster.membership().voters).await)
@@ -105,18 +105,6 @@ impl Test<'_> {
         let (length, tally) = (began.elapsed(), recorder.tally());
         Ok(Trial { started, length, nodes, version, kinds, tally, findings, failure })
     }
-}
-
-/// Returns only if the cluster does not recover from an episode.
-async fn play(nemesis: &mut Nemesis, planner: &mut Planner) -> Result<()> {
-    while let Some(planned) = planner.next() {
-        match nemesis.play(planned).await? {
-            Some(true) => {}
-            Some(false) => planner.missed(),
-            None => return Ok(()),
-        }
-    }
-    std::future::pending().await
 }
 
 /// Flushes the history as it grows, and returns at its first violation unless `keep_going`.

@@ -5,6 +5,7 @@ mod drive;
 mod folder;
 mod live;
 mod progress;
+mod script;
 mod verdict;
 
 use anyhow::Result;
@@ -14,15 +15,16 @@ use tokio_util::sync::CancellationToken;
 pub use self::args::Args;
 use self::drive::Test;
 use self::folder::Folder;
+pub use self::script::FaultArgs;
 use crate::{Exit, console};
 
 /// Runs one test, prints its verdict and leaves its folder.
 pub fn run(args: &Args) -> Result<Exit> {
-    let (target, episodes) = (args.target.load()?, args.read_episodes()?);
+    let target = args.target.load()?;
     let folder = args.out.as_deref().map_or_else(|| Folder::fresh(target.name()), Folder::claim)?;
     // Short enough to type.
     let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
-    let test = Test { args, target, episodes, seed, folder };
+    let test = Test { args, target, seed, folder };
     let runtime = tokio::runtime::Runtime::new()?;
     let trial = runtime.block_on(async { test.drive(&interruption()?).await })?;
     test.judge(trial)

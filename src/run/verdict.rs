@@ -8,8 +8,8 @@ use linchpin_checker::{Options, Verdict};
 use linchpin_histories::{Access, Action, History, Id, Outcome};
 use linchpin_report::{Account, Checked, Counts, RunResult};
 
-use super::args::names;
 use super::drive::{Test, Trial};
+use super::script::names;
 use crate::{Exit, console};
 
 /// The least time that the final check gets. A long run's may take as long as the run.

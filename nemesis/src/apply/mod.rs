@@ -39,6 +39,10 @@ pub struct Nemesis {
     curtain: CancellationToken,
     outsiders: Nodes,
     played: Vec<Played>,
+    /// Whether followers answer reads, once that is known. Some stores serve only at the leader.
+    followers_serve: Option<bool>,
+    /// The cluster did not recover, so there is no use in waiting for it again.
+    given_up: bool,
     doubts: Vec<String>,
 }
 
@@ -92,8 +96,16 @@ impl Nemesis {
             curtain: CancellationToken::new(),
             outsiders: Nodes::new(),
             played: Vec::new(),
+            followers_serve: None,
+            given_up: false,
             doubts: Vec::new(),
         }
+    }
+
+    /// Scales the next episode to `time`, whatever was measured so far.
+    pub fn assume_election_time(&self, time: Duration) {
+        self.stage.elections.lock().unwrap().clear();
+        self.stage.time_election(time);
     }
 
     /// A view that stays current.

@@ -15,6 +15,9 @@ use crate::episode::terms::Nodes;
 /// With this many elections on top, the time that a healed cluster gets to recover.
 const RECOVERY: (Duration, u32) = (Duration::from_secs(20), 20);
 
+/// If no follower of a new, healthy cluster answers a read in this time, none ever will.
+const FIRST_READS: Duration = Duration::from_secs(2);
+
 impl Stage {
     /// Makes a paused or dead node run.
     pub async fn revive(&self, node: NodeId) -> Result<()> {
@@ -38,7 +41,7 @@ impl Nemesis {
         let patience = RECOVERY.0 + RECOVERY.1 * election;
         let mut started: BTreeMap<NodeId, Instant> = BTreeMap::new();
         let mut exits = Vec::new();
-        loop {
+        while !self.given_up {
             exits.extend(stage.cluster.exits());
             for node in &stage.cluster.membership().all() | &stage.possible_members() {
                 let rested = started.get(&node).is_none_or(|at| at.elapsed() > election);
@@ -58,11 +61,12 @@ impl Nemesis {
                     self.doubts
                         .push(format!("{seconds} s after every fault was healed, {ailment}"));
                     self.report_crashes(&exits, |_| true);
-                    return Ok(None);
+                    self.given_up = true;
                 }
                 Err(_) => sleep(stage.tick() / 2).await,
             }
         }
+        Ok(None)
     }
 
     /// Undoes every cut, delay and pause, and gives up on changes that are still unanswered.
@@ -82,7 +86,7 @@ impl Nemesis {
     }
 
     /// The leader, or what is still wrong.
-    async fn health(&self, since: Instant) -> Result<NodeId, String> {
+    async fn health(&mut self, since: Instant) -> Result<NodeId, String> {
         let stage = &self.stage;
         let leader = stage.leader().ok_or("no node led")?;
         // After a write of its own, a leader's list is final: no older change can still commit.
@@ -93,11 +97,17 @@ impl Nemesis {
         let is_silent = |&node: &NodeId| !stage.clients.has_served(node, Service::Read, since);
         let silent: Nodes = members.voters.iter().copied().filter(is_silent).collect();
         if !has_written || !members.voters.contains(&leader) {
-            Err(format!("{leader} led but took no write"))
-        } else if !silent.is_empty() {
-            Err(format!("{} answered no read", list(&silent)))
-        } else {
+            return Err(format!("{leader} led but took no write"));
+        }
+        if members.voters.len() - silent.len() > 1 {
+            self.followers_serve = Some(true);
+        } else if self.played.is_empty() && since.elapsed() > FIRST_READS {
+            self.followers_serve.get_or_insert(false);
+        }
+        if silent.is_empty() || self.followers_serve == Some(false) {
             Ok(leader)
+        } else {
+            Err(format!("{} answered no read", list(&silent)))
         }
     }
 
