@@ -16,9 +16,6 @@ pub type Term = u64;
 /// A place in the log, from 1.
 pub type Index = u64;
 
-/// Entries kept behind the snapshot, so that a short absence does not cost a whole snapshot.
-pub const TRAILING_ENTRIES: u64 = 1024;
-
 /// Names an entry. A greater position is a more up-to-date log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {

@@ -52,10 +52,24 @@ pub struct Settings {
     pub founders: Config,
     pub modes: Modes,
     pub bug: Option<Bug>,
-    /// How many entries to keep behind the snapshot.
-    pub trailing_entries: u64,
+    pub limits: Limits,
     /// For the election time-outs.
     pub seed: u64,
+}
+
+/// Counts of entries. Tests lower them to reach rare paths often.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most that may be on their way to one follower.
+    pub window: u64,
+    /// How many to keep behind the snapshot, so that a short absence does not cost a whole one.
+    pub trailing: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits { window: 256, trailing: 1024 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

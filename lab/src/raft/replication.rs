@@ -12,9 +12,6 @@ use crate::config::NodeId;
 use crate::log::{Entry, Index, Payload, Position, Record, Snapshot};
 use crate::store::Command;
 
-/// The most entries that may be on their way to one follower.
-const WINDOW: u64 = 256;
-
 /// What a leader knows of one follower.
 pub(super) struct Progress {
     pub matched: Index,
@@ -56,7 +53,7 @@ impl Raft {
         } else {
             self.log().config_at(applied).1.clone()
         };
-        self.store(Record::Compact { last, config, trailing: self.settings.trailing_entries });
+        self.store(Record::Compact { last, config, trailing: self.settings.limits.trailing });
     }
 
     pub(super) fn append(&mut self, payload: Payload) -> Position {
@@ -86,7 +83,7 @@ impl Raft {
         let Some(peer) = self.peers.get_mut(&to) else { return };
         // A follower behind the base will refuse this, and so ask for the snapshot.
         let previous = log.position(peer.sent).unwrap_or(log.base());
-        let wanted = previous.index + 1..=peer.window_start + WINDOW;
+        let wanted = previous.index + 1..=peer.window_start + self.settings.limits.window;
         let entries: Vec<_> = wanted.map_while(|index| log.get(index).cloned()).collect();
         if heartbeat || !entries.is_empty() {
             peer.sent = previous.index + entries.len() as Index;

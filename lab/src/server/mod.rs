@@ -25,8 +25,7 @@ use self::peers::{Arrival, Peers};
 use self::status::{Status, View};
 use crate::bug::{Bug, Membership, Modes, Reads};
 use crate::config::{Config, Nodes};
-use crate::log::TRAILING_ENTRIES;
-use crate::raft::{Millis, RequestId, Settings, TICK};
+use crate::raft::{Limits, Millis, RequestId, Settings, TICK};
 use crate::replica::{Answer, Replica};
 
 /// The most inputs of one kind that wait for the event loop, and so the largest batch.
@@ -106,7 +105,7 @@ async fn run(options: Options) -> Result<()> {
         founders: Config { voters, ..Config::default() },
         modes: Modes::effective(bug, options.membership, options.reads),
         bug,
-        trailing_entries: TRAILING_ENTRIES,
+        limits: Limits::default(),
         seed: rand::random(),
     };
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::world::{modes_of, nodes};
 use crate::config::{Config, NodeId};
 use crate::log::{Durable, Entry, Payload, Position};
-use crate::raft::{Body, Message, Millis, Poll, Raft, Settings};
+use crate::raft::{Body, Limits, Message, Millis, Poll, Raft, Settings};
 
 /// Long after any promise has run out.
 const LATER: Millis = 1000;
@@ -18,7 +18,7 @@ fn one_life(disk: &mut Durable, time: Millis, from: NodeId, message: Message) ->
         founders: Config { voters: nodes(&[1, 2, 3]), ..Config::default() },
         modes: modes_of(0, None),
         bug: None,
-        trailing_entries: 0,
+        limits: Limits::default(),
         seed: 0,
     };
     let mut raft = Raft::new(settings, disk.clone(), 0);

@@ -29,7 +29,8 @@ fn simulate(seed: u64, bug: Option<Bug>) -> World {
     let (loss, duplication, reordering) = (chance(), chance(), chance());
     let longest_wait = *[5, 100, 3000].choose(rng).unwrap();
     world.noise = Noise { loss, duplication, reordering, longest_wait };
-    world.trailing_entries = *[0, 8, 1000].choose(rng).unwrap();
+    world.limits.trailing = *[0, 8, 1000].choose(rng).unwrap();
+    world.limits.window = *[1, 4, 256].choose(rng).unwrap();
     let (founders, spares) = (rng.random_range(1..=5), rng.random_range(1..=4));
     let fault_rate = *[0.04, 0.1, 0.3].choose(rng).unwrap();
     world.start(founders, founders + spares);

@@ -11,8 +11,8 @@ use super::invariants::Invariants;
 use super::recorder::Recorder;
 use crate::bug::{Bug, Membership, Modes, Reads};
 use crate::config::{Config, NodeId, Nodes};
-use crate::log::{Durable, Record, TRAILING_ENTRIES};
-use crate::raft::{Millis, Raft, RequestId, Role, Settings, TICK};
+use crate::log::{Durable, Record};
+use crate::raft::{Limits, Millis, Raft, RequestId, Role, Settings, TICK};
 use crate::replica::{Answer, Packet, Replica, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ pub struct World {
     pub rng: ChaCha8Rng,
     pub now: Millis,
     pub noise: Noise,
-    pub trailing_entries: u64,
+    pub limits: Limits,
     pub recorder: Recorder,
     pub invariants: Invariants,
     /// Every request so far, with its answer.
@@ -82,7 +82,7 @@ impl World {
             rng: ChaCha8Rng::seed_from_u64(seed),
             now: 0,
             noise: Noise::default(),
-            trailing_entries: TRAILING_ENTRIES,
+            limits: Limits::default(),
             recorder: Recorder::default(),
             invariants: Invariants::default(),
             calls: Vec::new(),
@@ -129,7 +129,7 @@ impl World {
             founders: Config { voters: voters.clone(), ..Config::default() },
             modes: self.modes,
             bug: self.bug,
-            trailing_entries: self.trailing_entries,
+            limits: self.limits,
             seed: self.rng.random(),
         };
         let node = self.nodes.get_mut(&id).unwrap();
