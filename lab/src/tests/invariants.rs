@@ -120,6 +120,10 @@ impl Invariants {
             let mut configs = (index..=raft.log().last().index).map(|i| raft.log().config_at(i).1);
             let quorum = configs.any(|c| majority(&c.voters) && majority(&c.old_voters));
             self.require(quorum, Property::CommitHasQuorum);
+            // A log with a later term at or before this index could still win (figure 3.7).
+            let mut later = self.stored.range(Position { term: entry.term + 1, index: 0 }..);
+            let unrivalled = later.all(|(position, _)| position.index > index);
+            self.require(unrivalled, Property::LeaderCompleteness);
         }
     }
 
