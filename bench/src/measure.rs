@@ -107,8 +107,7 @@ fn watch(pid: Pid, start: Instant, limits: Limits, ended: &mpsc::Receiver<()>) -
     while ended.recv_timeout(Duration::from_millis(50)) == Err(mpsc::RecvTimeoutError::Timeout) {
         let (cpu, resident) = usage(pid).unwrap_or_default();
         // A busy machine must not eat into the budget, so the CPU time has to be up as well.
-        let late = start.elapsed().min(cpu) > limits.time || start.elapsed() > 10 * limits.time;
-        if late || resident > limits.memory {
+        if start.elapsed().min(cpu) > limits.time || resident > limits.memory {
             return kill_process(pid, Signal::KILL).is_ok();
         }
     }

@@ -25,13 +25,15 @@ pub fn row(name: &str, ours: &Run, peers: &[Run]) -> String {
 }
 
 /// How many times faster our search and our process are. Where no peer answers, the second is
-/// measured against the time after which the first of them was stopped.
+/// measured against the least time that one of them was given.
 pub fn ratios(ours: &Run, peers: &[Run]) -> [Option<f64>; 2] {
     let Some(answer) = ours.answer else { return [None; 2] };
     let searches = peers.iter().filter_map(|peer| Some(peer.answer?.seconds.check));
     let search = searches.reduce(f64::min);
     let rivals = peers.iter().filter(|peer| peer.answer.is_some() == search.is_some());
-    let wall = rivals.map(|peer| peer.wall).reduce(f64::min);
+    // Time that a stopped peer spent waiting for a core is no credit to us.
+    let given = |peer: &Run| peer.answer.map_or(peer.wall.min(peer.cpu), |_| peer.wall);
+    let wall = rivals.map(given).reduce(f64::min);
     [search.map(|search| search / answer.seconds.check), wall.map(|wall| wall / ours.wall)]
 }
 
