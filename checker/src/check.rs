@@ -1,124 +1,225 @@
-//! The plain Wing-Gong search and a shrinker for registers, a key at a time.
+//! Checking a whole history: its parts in parallel, then witnesses for the earliest violations.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use linchpin_histories::{Action, History, Id, Operation, Outcome, Stamp};
-use rustc_hash::FxHashSet;
+use linchpin_histories::History;
+use rayon::prelude::*;
 
-use crate::{Limit, Options, Origin, Report, Undecided, Verdict, Violation, Witness};
+use crate::budget::{Budget, Stop};
+use crate::case::Case;
+use crate::decide::{Refutation, decide};
+use crate::store::{Lock, Part, Source, Store};
+use crate::{Limit, Options, Phase, Progress, Report, Undecided, Verdict, Violation, shrink};
 
-type Ops = Vec<(usize, Operation)>;
+/// Fewer operations are not worth waking other threads for.
+const PARALLEL_FROM: usize = 20_000;
+/// The effort for each part in the first round, beside some for each operation.
+const FIRST_EFFORT: u64 = 200_000;
+/// The effort for witnesses, beside as much as the verdict took.
+pub(crate) const SHRINK_EFFORT: u64 = 4_000_000;
+/// The effort for counting further violations in parts that have one.
+const COUNT_EFFORT: u64 = 600_000;
+/// The most parts that get witnesses.
+const MOST_SHRUNK: usize = 100;
 
-/// Decides whether `history` is linearizable.
+/// Decides whether `history` is linearizable, and shrinks its violations to witnesses.
+///
+/// The model follows from the operations. A pass has had its order replayed, and a witness has
+/// been put to an exhaustive search, both by code that shares nothing with the fast search.
 pub fn check(history: &History, options: &Options) -> Report {
     let start = Instant::now();
-    let initial = history.values.clone().intern(&options.initial.to_string());
-    let mut parts = BTreeMap::<Id, Ops>::new();
-    for (i, op) in history.operations.iter().enumerate() {
-        let hung = op.outcome == Outcome::Info && matches!(op.action, Action::Read(_));
-        if op.outcome != Outcome::Fail && !hung {
-            parts.entry(op.key).or_default().push((i, *op));
-        }
-    }
-    let (mut violations, mut undecided) = (Vec::new(), Vec::new());
-    let deadline = start + options.time_limit;
-    for (key, ops) in parts {
-        match stuck(&ops, initial, deadline) {
-            Ok(None) => {}
-            Ok(Some(at)) => {
-                let witness = options.shrink.then(|| shrink(history, &ops, at, initial, deadline));
-                violations.push(Violation { keys: vec![key], culprit: ops[at].0, witness });
-            }
-            Err(limit) => {
-                undecided.push(Undecided { keys: vec![key], operations: ops.len(), limit });
-            }
-        }
-    }
-    violations.sort_by_key(|v| history.operations[v.culprit].done.position);
-    let tested = history.operations.iter().any(|op| op.outcome == Outcome::Ok);
-    let verdict = match (violations.is_empty(), undecided.is_empty() && tested) {
+    let source = Source::new(history, &options.initial);
+    let deadline = start.checked_add(options.time_limit);
+    let job = Job { source: &source, options, deadline, passed: 0.into(), spent: 0.into() };
+    let (failures, mut stopped) = job.decide_all();
+    let check_time = start.elapsed();
+
+    let violations = job.describe_all(failures, &mut stopped);
+    let undecided = stopped.into_iter().map(|(part, limit)| Undecided {
+        keys: source.store(part).keys(),
+        operations: part.operations.len(),
+        limit,
+    });
+    let undecided: Vec<_> = undecided.collect();
+    let verdict = match (violations.is_empty(), undecided.is_empty() && source.is_tested) {
         (false, _) => Verdict::Violation,
         (true, true) => Verdict::Linearizable,
         (true, false) => Verdict::Inconclusive,
     };
-    let (check_time, shrink_time) = (start.elapsed(), Default::default());
-    Report { verdict, violations, undecided, check_time, shrink_time }
+    Report { verdict, violations, undecided, check_time, shrink_time: start.elapsed() - check_time }
 }
 
-fn stuck(ops: &Ops, initial: Id, deadline: Instant) -> Result<Option<usize>, Limit> {
-    let done = |i: usize| match ops[i].1.outcome {
-        Outcome::Info => u32::MAX,
-        _ => ops[i].1.done.position,
-    };
-    let mut stack = vec![(vec![false; ops.len()], initial)];
-    let (mut seen, mut deepest) = (FxHashSet::default(), (0, 0));
-    while let Some((placed, state)) = stack.pop() {
-        if Instant::now() > deadline {
-            return Err(Limit::Time);
-        } else if seen.len() * ops.len() > 1 << 29 {
-            return Err(Limit::Memory);
-        }
-        let left = || (0..ops.len()).filter(|&i| !placed[i]);
-        let Some(due) = left().map(|i| (done(i), i)).min().filter(|d| d.0 != u32::MAX) else {
-            return Ok(None);
-        };
-        deepest = deepest.max(due);
-        let mut open: Vec<_> = left().filter(|&i| ops[i].1.call.position < due.0).collect();
-        open.sort_by_key(|&i| std::cmp::Reverse(done(i)));
-        for i in open {
-            let mismatch = ops[i].1.outcome == Outcome::Mismatch;
-            let after = match ops[i].1.action {
-                Action::Read(v) => (v == state).then_some(v),
-                Action::Write(v) => Some(v),
-                Action::Delete => Some(Id::NULL),
-                Action::Cas { expected, .. } if mismatch => (expected != state).then_some(state),
-                Action::Cas { expected, new } => (expected == state).then_some(new),
-                _ => return Err(Limit::Unconfirmed),
+struct Job<'a> {
+    source: &'a Source<'a>,
+    options: &'a Options,
+    deadline: Option<Instant>,
+    /// Operations, for the progress hook.
+    passed: AtomicU64,
+    /// Effort.
+    spent: AtomicU64,
+}
+
+/// A part that is not linearizable.
+struct Failure<'a> {
+    part: Part<'a>,
+    refutation: Refutation<Store<'a>>,
+    /// Its return and its subscript: a guess at the culprit.
+    suspect: (u32, usize),
+}
+
+/// A built-in model: a store with one set of weakenings or another.
+pub(crate) trait BuiltIn<'a>: Case {
+    fn wrap(store: Store<'a>) -> Self;
+    fn unwrap(self) -> Store<'a>;
+}
+
+impl<'a> BuiltIn<'a> for Store<'a> {
+    fn wrap(store: Store<'a>) -> Self {
+        store
+    }
+
+    fn unwrap(self) -> Store<'a> {
+        self
+    }
+}
+
+impl<'a> BuiltIn<'a> for Lock<'a> {
+    fn wrap(store: Store<'a>) -> Self {
+        Lock(store)
+    }
+
+    fn unwrap(self) -> Store<'a> {
+        self.0
+    }
+}
+
+impl<'a> Job<'a> {
+    /// Works in rounds of growing effort, so that a hard part cannot starve the others.
+    fn decide_all(&self) -> (Vec<Failure<'a>>, Vec<(Part<'a>, Limit)>) {
+        let (mut failures, mut stopped) = (Vec::new(), Vec::new());
+        let (mut parts, mut scale) = (self.source.parts(), 1u64);
+        let mut is_shared = self.source.history.operations.len() >= PARALLEL_FROM;
+        while !parts.is_empty() {
+            let threads = if is_shared { rayon::current_num_threads().min(parts.len()) } else { 1 };
+            let is_last = parts.len() == 1 && failures.is_empty();
+            let work = |&part: &Part<'a>| {
+                let effort =
+                    (FIRST_EFFORT + 64 * part.operations.len() as u64).saturating_mul(scale);
+                let effort = if is_last { u64::MAX } else { effort };
+                let budget =
+                    Budget::new(self.deadline, self.options.memory_limit / threads, effort);
+                match part.is_lock {
+                    true => self.decide::<Lock>(part, budget),
+                    false => self.decide::<Store>(part, budget),
+                }
             };
-            let mut next = placed.clone();
-            next[i] = true;
-            stack.extend(after.map(|s| (next, s)).filter(|config| seen.insert(config.clone())));
+            let answers: Vec<_> = match threads {
+                1 => parts.iter().map(work).collect(),
+                _ => parts.par_iter().map(work).collect(),
+            };
+            is_shared = true;
+            for (part, answer) in std::mem::take(&mut parts).into_iter().zip(answers) {
+                match answer {
+                    Ok(failure) => failures.extend(failure.map(|failure| *failure)),
+                    Err(Stop::Effort) => parts.push(part),
+                    Err(Stop::Limit(Limit::Memory)) if threads > 1 => {
+                        is_shared = false;
+                        parts.push(part);
+                    }
+                    Err(Stop::Limit(limit)) => stopped.push((part, limit)),
+                }
+            }
+            if !failures.is_empty() {
+                stopped.extend(parts.drain(..).map(|part| (part, Limit::Settled)));
+            }
+            scale = scale.saturating_mul(8);
         }
+        (failures, stopped)
     }
-    Ok(Some(deepest.1))
-}
 
-fn shrink(history: &History, ops: &Ops, at: usize, initial: Id, deadline: Instant) -> Witness {
-    let (culprit, cut) = (ops[at].0, ops[at].1.done.position);
-    let mut ops: Ops = ops.iter().filter(|op| op.1.call.position < cut).copied().collect();
-    for (_, op) in ops.iter_mut().filter(|op| op.1.done.position > cut) {
-        (op.outcome, op.done) = (Outcome::Info, Stamp::NEVER);
+    fn decide<C: BuiltIn<'a>>(
+        &self,
+        part: Part<'a>,
+        budget: Budget,
+    ) -> Result<Option<Box<Failure<'a>>>, Stop> {
+        let counted = Cell::new(0);
+        let count = |passed: usize| {
+            let more = (passed as u64).wrapping_sub(counted.replace(passed as u64));
+            let done = self.passed.fetch_add(more, Relaxed).wrapping_add(more);
+            self.tell(Phase::Check, done, self.source.history.operations.len());
+        };
+        let mut budget = budget.watched_by(&count);
+        budget.spend(0)?;
+        let case = C::wrap(self.source.store(part));
+        let answer = decide(&case, &mut budget);
+        self.spent.fetch_add(budget.spent(), Relaxed);
+        count(if answer.is_ok() { part.operations.len() } else { 0 });
+        Ok(answer?.map(|Refutation { times, weakening }| {
+            let near = case.spans().iter().filter(|span| times.contains(&span.done));
+            let suspect = near.map(|span| (span.done, span.source as usize)).max();
+            let suspect = suspect.unwrap_or((0, part.operations[0] as usize));
+            let refutation = Refutation { times, weakening: weakening.map(C::unwrap) };
+            Box::new(Failure { part, refutation, suspect })
+        }))
     }
-    ops.retain(|(_, op)| op.outcome != Outcome::Info || !matches!(op.action, Action::Read(_)));
-    for i in (0..ops.len()).rev().chain((0..ops.len()).rev()).collect::<Vec<_>>() {
-        let Some(&(source, op)) = ops.get(i).filter(|op| op.0 != culprit) else { continue };
-        let needed = |v: Id| {
-            ops.iter().any(|(_, o)| {
-                let compares = matches!(o.action, Action::Cas { expected, .. } if expected == v);
-                compares || o.outcome == Outcome::Mismatch || o.action == Action::Read(v)
-            })
-        };
-        let free = match op.action {
-            _ if op.outcome == Outcome::Mismatch => true,
-            Action::Write(new) | Action::Cas { new, .. } => !needed(new),
-            Action::Delete => !needed(Id::NULL),
-            _ => true,
-        };
-        let fewer: Ops = ops.iter().filter(|op| op.0 != source).copied().collect();
-        if free && matches!(stuck(&fewer, initial, deadline), Ok(Some(_))) {
-            ops = fewer;
+
+    /// Gives the violations, the earliest first.
+    fn describe_all(
+        &self,
+        mut failures: Vec<Failure<'a>>,
+        stopped: &mut Vec<(Part<'a>, Limit)>,
+    ) -> Vec<Violation> {
+        failures.sort_by_key(|failure| failure.suspect);
+        let budget = |effort| Budget::new(self.deadline, self.options.memory_limit, effort);
+        let mut budgets = [budget(SHRINK_EFFORT + self.spent.load(Relaxed)), budget(COUNT_EFFORT)];
+        let (total, mut violations) = (failures.len(), Vec::new());
+        for (rank, failure) in failures.into_iter().enumerate() {
+            let (part, culprit) = (failure.part, failure.suspect.1);
+            let has_room = rank == 0 || (rank < MOST_SHRUNK && budgets[0].spend(0).is_ok());
+            if !(self.options.shrink && has_room) {
+                let keys = self.source.store(part).keys();
+                violations.push(Violation { keys, culprit, witness: None });
+                continue;
+            }
+            self.tell(Phase::Shrink, rank as u64, total);
+            let described = match part.is_lock {
+                true => self.describe::<Lock>(failure, &mut budgets),
+                false => self.describe::<Store>(failure, &mut budgets),
+            };
+            match described {
+                Ok(found) => violations.extend(found),
+                Err(limit) => stopped.push((part, limit)),
+            }
         }
+        let operations = &self.source.history.operations;
+        violations.sort_by_key(|violation| operations[violation.culprit].done.position);
+        violations
     }
-    let origin = |&(operation, op): &(usize, Operation)| Origin {
-        operation,
-        rewritten: op != history.operations[operation],
-    };
-    let operations = ops.iter().map(|op| op.1).collect();
-    Witness {
-        history: History { operations, nemesis: Vec::new(), ..history.clone() },
-        origins: ops.iter().map(origin).collect(),
-        culprit: ops.iter().position(|op| op.0 == culprit).unwrap_or(0),
-        minimal: false,
+
+    fn describe<C: BuiltIn<'a>>(
+        &self,
+        Failure { part, refutation, .. }: Failure<'a>,
+        [shrinking, counting]: &mut [Budget; 2],
+    ) -> Result<Vec<Violation>, Limit> {
+        let store = self.source.store(part);
+        let (keys, case) = (store.keys(), C::wrap(store));
+        let weakening = refutation.weakening.map(C::wrap);
+        let first =
+            shrink::earliest(&case, Refutation { times: refutation.times, weakening }, shrinking)?;
+        let later = shrink::later(&case, first.culprit().1, counting);
+        let violation = |shrunk: shrink::Shrunk<C>| {
+            let culprit = shrunk.culprit().0;
+            let witness = shrunk.case.unwrap().witness(culprit, shrunk.is_minimal);
+            Violation { keys: keys.clone(), culprit, witness: Some(witness) }
+        };
+        Ok([first].into_iter().chain(later).map(violation).collect())
+    }
+
+    fn tell(&self, phase: Phase, done: u64, total: usize) {
+        if let Some(hook) = &self.options.progress {
+            hook(Progress { phase, done, total: total as u64 });
+        }
     }
 }

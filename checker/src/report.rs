@@ -38,6 +38,7 @@ pub struct Violation {
     /// In the history's keys: one key, or all that transactions join to it.
     pub keys: Vec<Id>,
     /// The operation whose completion cannot be explained, as a subscript of the history's.
+    /// Without a witness it is where the search got stuck, which may be a neighbour.
     pub culprit: usize,
     /// Absent if shrinking is off. Of very many violations, only the earliest get one.
     pub witness: Option<Witness>,
@@ -88,6 +89,8 @@ pub enum Limit {
     Time,
     /// The memory limit was reached.
     Memory,
+    /// The search was hard, and a violation on another key had settled the verdict.
+    Settled,
     /// The second check did not confirm the search's answer: a fault in this crate.
     Unconfirmed,
 }
@@ -97,6 +100,7 @@ impl std::fmt::Display for Limit {
         f.write_str(match self {
             Limit::Time => "the time limit passed",
             Limit::Memory => "the memory limit was reached",
+            Limit::Settled => "a violation elsewhere had already settled the verdict",
             Limit::Unconfirmed => "a second check did not confirm the answer; please report this",
         })
     }
