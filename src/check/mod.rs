@@ -148,6 +148,6 @@ fn cure(decision: &Decision) -> &'static str {
     match limit {
         Some(Limit::Time) => "  A higher --time-limit may give an answer.",
         Some(Limit::Memory) => "  A higher --memory-limit may give an answer.",
-        Some(Limit::Unconfirmed) | None => "",
+        Some(Limit::Unconfirmed | Limit::Settled) | None => "",
     }
 }

@@ -2,6 +2,8 @@
 
 mod check;
 mod convert;
+mod faults;
+mod run;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
