@@ -7,6 +7,7 @@ pub mod check;
 pub mod console;
 pub mod convert;
 pub mod demo;
+mod disk;
 mod exit;
 mod input;
 pub mod lab;

@@ -19,5 +19,5 @@ mod text;
 
 pub use account::{Account, Checked};
 pub use files::{Source, Written};
-pub use run_result::{Counts, RunResult};
+pub use run_result::{Counts, Ending, Instructions, Occasion, Recipe, RunResult, Symptom};
 pub use text::printable;

@@ -1,15 +1,28 @@
 //! The folder that a run writes into. Nothing that is already there is ever overwritten.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use linchpin_report::Recipe;
 use serde::Serialize;
+
+use crate::disk;
 
 /// Every run has these, however it ended. No other program's folder does.
 const SIGNATURE: [&str; 3] = ["history.jsonl", "exchanges.jsonl", "logs"];
-const RESULTS: [&str; 6] =
-    ["result.json", "plan.json", "report.html", "witness.jsonl", "witness.md", "witness.svg"];
+/// What a run may have besides.
+const RESULTS: [&str; 7] = [
+    RESULT,
+    "plan.json",
+    Recipe::FILE,
+    "report.html",
+    "witness.jsonl",
+    "witness.md",
+    "witness.svg",
+];
+/// The file that a run writes last.
+pub const RESULT: &str = "result.json";
 
 /// A run's own folder, locked against other runs.
 #[derive(Debug)]
@@ -21,14 +34,7 @@ pub struct Folder {
 impl Folder {
     /// Takes `path`. An earlier run in it moves into a subfolder.
     pub fn claim(path: &Path) -> Result<Folder> {
-        let shown = path.display();
-        let lock = fs::create_dir_all(path).and_then(|()| File::open(path));
-        let lock =
-            lock.with_context(|| format!("cannot make the folder {shown}; choose another --out"))?;
-        // Some network file systems have no locks, which is no reason not to run.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            bail!("another run is writing into {shown}; choose another --out");
-        }
+        let (shown, lock) = (path.display(), disk::lock(path, "run")?);
         let is_there = |name: &&str| path.join(name).symlink_metadata().is_ok();
         let taken: Vec<&str> = SIGNATURE.into_iter().chain(RESULTS).filter(is_there).collect();
         if let Some(first) = taken.first() {
@@ -36,7 +42,7 @@ impl Folder {
                 SIGNATURE.iter().all(is_there),
                 "{shown} holds a {first} that no run wrote; choose another --out"
             );
-            let earlier = unused(&path.join("earlier"))?;
+            let earlier = disk::unused(&path.join("earlier"))?;
             for name in taken {
                 fs::rename(path.join(name), earlier.join(name))?;
             }
@@ -47,33 +53,13 @@ impl Folder {
 
     /// Makes a new folder in `linchpin-runs`.
     pub fn fresh(target: &str) -> Result<Folder> {
-        let name = target.replace(|c: char| !c.is_alphanumeric(), "-");
-        Folder::claim(&unused(&Path::new("linchpin-runs").join(name))?)
+        Folder::claim(&disk::unused(&disk::usual_stem(target))?)
     }
 
     /// Stores `value` whole or not at all.
     pub fn store(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let path = self.path.join(name);
-        let partial = path.with_extension("partial");
-        let text = serde_json::to_string_pretty(value)? + "\n";
-        let stored = fs::write(&partial, text).and_then(|()| fs::rename(&partial, &path));
-        stored.with_context(|| format!("cannot write {}", path.display()))
+        disk::store(&self.path.join(name), value)
     }
-}
-
-/// Makes the folder `stem-N`, with the first number that is free.
-fn unused(stem: &Path) -> Result<PathBuf> {
-    let cannot = || format!("cannot make a folder {}-N; choose one with --out", stem.display());
-    fs::create_dir_all(stem.parent().unwrap_or(stem)).with_context(cannot)?;
-    for number in 1.. {
-        let mut path = stem.as_os_str().to_owned();
-        path.push(format!("-{number}"));
-        match fs::create_dir(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
-            made => return made.map(|()| path.into()).with_context(cannot),
-        }
-    }
-    bail!(cannot())
 }
 
 #[cfg(test)]

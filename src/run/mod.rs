@@ -6,15 +6,18 @@ mod folder;
 mod live;
 mod progress;
 mod script;
+pub(crate) mod symptom;
 mod verdict;
 
 use anyhow::Result;
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::Args;
 use self::drive::Test;
 use self::folder::Folder;
+pub(crate) use self::folder::RESULT;
 pub use self::script::FaultArgs;
 use crate::{Exit, console};
 
@@ -25,13 +28,20 @@ pub fn run(args: &Args) -> Result<Exit> {
     // Short enough to type.
     let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
     let test = Test { args, target, seed, folder };
-    let runtime = tokio::runtime::Runtime::new()?;
-    let trial = runtime.block_on(async { test.drive(&interruption()?).await })?;
-    test.judge(trial)
+    let runtime = Runtime::new()?;
+    let interrupt = interruption(&runtime)?;
+    let trial = runtime.block_on(test.drive(&interrupt))?;
+    test.judge(trial, interrupt.is_cancelled())
 }
 
-/// The first signal ends the run in good order, and the second ends the process.
-fn interruption() -> Result<CancellationToken> {
+/// The command for the same run, with neither secrets nor flags that change nothing.
+pub(crate) fn command(args: &Args) -> Result<String> {
+    args.command(&args.target.load()?, args.seed.unwrap_or_default())
+}
+
+/// The first signal ends the work in good order, and the second ends the process.
+pub(crate) fn interruption(runtime: &Runtime) -> Result<CancellationToken> {
+    let _inside = runtime.enter();
     let interrupt = CancellationToken::new();
     for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
         let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());

@@ -9,7 +9,9 @@ use linchpin_histories::{Access, Action, History, Id, Outcome};
 use linchpin_report::{Account, Checked, Counts, RunResult};
 
 use super::drive::{Test, Trial};
+use super::folder::RESULT;
 use super::script::names;
+use super::symptom;
 use crate::{Exit, console};
 
 /// The least time that the final check gets. A long run's may take as long as the run.
@@ -17,25 +19,28 @@ const CHECK_TIME: Duration = Duration::from_secs(60);
 
 impl Test<'_> {
     /// Writes the result and the report, and prints the verdict.
-    pub fn judge(&self, trial: Trial) -> Result<Exit> {
+    pub fn judge(&self, trial: Trial, interrupted: bool) -> Result<Exit> {
         let path = self.folder.path.join("history.jsonl");
         let source = path.to_string_lossy();
         let history = linchpin_histories::read_path(&path).context(source.to_string())?.history;
         let options = Options { time_limit: trial.length.max(CHECK_TIME), ..Options::default() };
         let report = linchpin_checker::check(&history, &options);
         let result = self.result(&trial, report.verdict, doubts(&trial, &history))?;
-        let stored = [
-            self.folder.store("plan.json", &trial.findings.plan),
-            self.folder.store("result.json", &result),
-        ];
-        let account = Account::new(Checked {
+        let checked = Checked {
             source: &source,
             history: &history,
             initial: &options.initial,
             report: &report,
             run: Some(&result),
-        });
+        };
+        let account = Account::new(checked);
         let written = account.write(&self.folder.path);
+        let symptoms = symptom::all(&checked, &account, &trial);
+        // A folder that has a result is whole.
+        let stored = [
+            self.folder.store("plan.json", &trial.findings.plan),
+            self.folder.store(RESULT, &RunResult { symptoms, interrupted, ..result.clone() }),
+        ];
         let printed = console::print(account.terminal(Some(&written)).trim_end());
         let unused =
             Vec::from_iter(trial.kinds.iter().filter(|kind| result.faults[&kind.to_string()] == 0));
@@ -78,6 +83,9 @@ impl Test<'_> {
             reached: findings.reached.clone(),
             versions: store.into_iter().chain([own]).collect(),
             command: self.args.command(&self.target, self.seed)?,
+            symptoms: Vec::new(),
+            interrupted: false,
+            recipe: None,
         })
     }
 }
