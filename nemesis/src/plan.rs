@@ -123,9 +123,7 @@ impl Iterator for Planner {
         let drafts: Vec<Vec<Step>> =
             self.entries.iter().map(|entry| choose(&entry.episode.steps, &mut self.rng)).collect();
         let can_wait = |steps: &[Step]| match self.last {
-            None => {
-                !steps.iter().any(|step| matches!(step, Step::Await { what: Sign::Election, .. }))
-            }
+            None => !times_an_election(steps),
             Some(_) => kinds_in(steps).is_disjoint(&self.unplanned),
         };
         let rank = |i: usize| (can_wait(&drafts[i]), self.entries[i].turn);
@@ -139,6 +137,12 @@ impl Iterator for Planner {
         // Small enough for any reader of JSON.
         Some(Planned { episode, seed: self.rng.random::<u32>().into() })
     }
+}
+
+/// Slow links would spoil the timing.
+fn times_an_election(steps: &[Step]) -> bool {
+    let awaits = |step: &Step| matches!(step, Step::Await { what: Sign::Election, .. });
+    steps.iter().any(awaits) && !kinds_in(steps).contains(&Kind::Delay)
 }
 
 /// `steps` without what is impossible, unless that leaves out something essential.
@@ -218,6 +222,14 @@ mod tests {
             };
             assert_eq!(planned(8), kinds);
             assert_eq!(planned(50), kinds);
+        }
+    }
+
+    #[test]
+    fn the_first_episode_times_an_election() {
+        for seed in 0..50 {
+            let first = planner(Kind::value_variants(), 3, seed).next().unwrap().episode;
+            assert!(times_an_election(&first.steps), "{}", first.name);
         }
     }
 

@@ -90,9 +90,9 @@ impl Scene {
             Step::Promote { nodes, at } => self.change_each(Change::Promote, nodes, at).await,
             Step::Remove { nodes, at } => self.change_each(Change::Remove, nodes, at).await,
             Step::Transfer { to, at } => self.change_each(Change::Transfer, to, at).await,
-            Step::Await { what, on, within, name } => {
+            Step::Await { what, on, within, name, optional } => {
                 let seen = self.wait(*what, on, within.as_ref()).await;
-                self.on_course &= seen.is_some();
+                self.on_course &= seen.is_some() || *optional;
                 if let Some(name) = name {
                     self.bind(name, seen.into_iter().collect());
                 }

@@ -100,6 +100,9 @@ pub enum Step {
         on: Set,
         within: Option<Span>,
         name: Option<String>,
+        /// The episode is on course even if the wait is in vain.
+        #[serde(default)]
+        optional: bool,
     },
     Sleep {
         r#for: Span,
