@@ -14,7 +14,7 @@ use crate::bug::Bug;
 use crate::config::{Change, NodeId};
 use crate::raft::Millis;
 use crate::replica::Request;
-use crate::store::Command;
+use crate::store::{Command, Step};
 
 const FAULTY_TIME: Millis = 8000;
 const RECOVERY_TIME: Millis = 10_000;
@@ -84,9 +84,14 @@ fn client_request(world: &mut World) -> Request {
         0..8 => return Request::Read { key },
         8..12 => Command::Put { key, value },
         12 => Command::Delete { key },
-        _ => {
+        13 => Command::Append { key, value },
+        14 => {
             let recent = format!("{};", call.saturating_sub(rng.random_range(1..5)));
             Command::Cas { key, expected: rng.random_bool(0.7).then_some(recent), value }
+        }
+        _ => {
+            let read = Step::Read { key: keys.choose(rng).unwrap().clone() };
+            Command::Txn(vec![read, Step::Write { key, value }])
         }
     })
 }
