@@ -3,6 +3,7 @@
 mod check;
 mod convert;
 mod faults;
+mod lab;
 mod run;
 
 use std::io::Write;
