@@ -17,8 +17,6 @@ use crate::{Limit, Options, Phase, Progress, Report, Undecided, Verdict, Violati
 const PARALLEL_FROM: usize = 20_000;
 /// The effort for each part in the first round, beside some for each operation.
 const FIRST_EFFORT: u64 = 200_000;
-/// The effort for witnesses, beside as much as the verdict took.
-pub(crate) const SHRINK_EFFORT: u64 = 4_000_000;
 /// The effort for counting further violations in parts that have one.
 const COUNT_EFFORT: u64 = 600_000;
 /// The most parts that get witnesses.
@@ -173,7 +171,7 @@ impl<'a> Job<'a> {
     ) -> Vec<Violation> {
         failures.sort_by_key(|failure| failure.suspect);
         let budget = |effort| Budget::new(self.deadline, self.options.memory_limit, effort);
-        let mut budgets = [budget(SHRINK_EFFORT + self.spent.load(Relaxed)), budget(COUNT_EFFORT)];
+        let mut budgets = [budget(shrink::EFFORT + self.spent.load(Relaxed)), budget(COUNT_EFFORT)];
         let (total, mut violations) = (failures.len(), Vec::new());
         for (rank, failure) in failures.into_iter().enumerate() {
             let (part, culprit) = (failure.part, failure.suspect.1);

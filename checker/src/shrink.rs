@@ -8,6 +8,8 @@ use crate::case::{Case, Step};
 use crate::decide::{Refutation, decide, refute_near};
 use crate::{Limit, plain};
 
+/// The effort for witnesses, beside as much as the verdict took.
+pub(crate) const EFFORT: u64 = 3_000_000;
 /// The effort for one check while shrinking, beside some for each piece.
 const TRIAL_EFFORT: u64 = 50_000;
 /// The effort for the plain search's second opinion.
@@ -92,11 +94,16 @@ impl<C: Case> Shrunk<C> {
         {
             self.case = near;
         }
+        // Long runs first: trying each piece of a large case is slow, and mostly in vain.
+        let coarse =
+            C::STEPS.iter().filter(|&&step| step != Step::Unconfirm).map(|&step| (step, 16));
+        let sweeps: Vec<_> =
+            coarse.chain(C::STEPS.iter().map(|&step| (step, usize::MAX))).collect();
         'rounds: loop {
             self.is_minimal = true;
             self.cut(budget)?;
-            for &step in C::STEPS {
-                if self.sweep(step, budget)? {
+            for &(step, most_runs) in &sweeps {
+                if self.sweep(step, most_runs, budget)? {
                     continue 'rounds;
                 }
             }
@@ -128,12 +135,12 @@ impl<C: Case> Shrunk<C> {
     }
 
     /// Tries `step` on ever shorter runs of pieces. Tells whether it ever applied.
-    fn sweep(&mut self, step: Step, budget: &mut Budget) -> Result<bool, Stop> {
+    fn sweep(&mut self, step: Step, most_runs: usize, budget: &mut Budget) -> Result<bool, Stop> {
         let (mut length, mut applied) = (self.case.pieces(), false);
-        while length > 0 {
+        while length > 0 && self.case.pieces() / length <= most_runs {
             // From the end, since an observation must go before what it saw can.
             for start in (0..self.case.pieces()).step_by(length).rev() {
-                budget.spend(4 + self.case.pieces() / 4)?;
+                budget.spend(8 + self.case.pieces())?;
                 let run = start.min(self.case.pieces())..self.case.pieces().min(start + length);
                 if let Some(weaker) = self.case.weaken(step, run) {
                     applied |= self.offer(weaker, budget)?;

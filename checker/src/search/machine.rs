@@ -6,7 +6,7 @@ use super::Timeline;
 
 /// What an operation can do to the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     /// Nothing.
     Observer,
     /// It is legal in every state, and leaves the same one whatever it found.

@@ -18,7 +18,8 @@ use rustc_hash::FxHashMap;
 use crate::budget::{Budget, Stop};
 use config::{Config, Snapshot};
 use expand::Expander;
-pub(crate) use machine::{Machine, Outlook, Role};
+pub use machine::Role;
+pub(crate) use machine::{Machine, Outlook};
 pub(crate) use timeline::Timeline;
 
 /// The fewest returns between two snapshots.

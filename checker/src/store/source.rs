@@ -9,6 +9,8 @@ use super::{Access, Effect, Store};
 use crate::case::{NEVER, Span};
 use crate::groups::Groups;
 
+const BATCH: usize = 64;
+
 /// A history, with what holds for all of its parts.
 pub(crate) struct Source<'h> {
     pub history: &'h History,
@@ -80,8 +82,15 @@ impl<'h> Source<'h> {
     pub fn store(&self, part: Part) -> Store<'_> {
         let mut spans = Vec::with_capacity(part.operations.len());
         let mut accesses = Groups::with_capacity(part.operations.len());
-        for &source in part.operations {
-            let op = &self.history.operations[source as usize];
+        // A part's operations lie far apart. Copying a few at a time lets the cache misses overlap.
+        let mut batch: Vec<Operation> = Vec::new();
+        for (at, &source) in part.operations.iter().enumerate() {
+            if at % BATCH == 0 {
+                let next = part.operations[at..].iter().take(BATCH);
+                batch.clear();
+                batch.extend(next.map(|&op| self.history.operations[op as usize]));
+            }
+            let op = &batch[at % BATCH];
             let is_definite = op.outcome != Outcome::Info;
             let mut push = |Access { key, effect }| {
                 let effect = if self.appends { effect.map(|v| self.merged(v)) } else { effect };

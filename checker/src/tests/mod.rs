@@ -3,6 +3,7 @@
 //! `LINCHPIN_HISTORIES` sets how many random histories each model gets.
 
 mod agreement;
+mod models;
 mod naive;
 mod random;
 mod weakenings;

@@ -19,6 +19,11 @@ impl<'a> Naive<'a> {
         Naive { history, initial, appends }
     }
 
+    /// Takes empty for absent, whether or not the history happens to append.
+    pub fn appending(history: &'a History) -> Self {
+        Naive { history, initial: "null", appends: true }
+    }
+
     /// For a weakening of this history, which may have lost its appends.
     pub fn on(&self, history: &'a History) -> Self {
         Naive { history, ..*self }
