@@ -142,6 +142,8 @@ fn each_fault_names_its_line_and_cause() {
     assert_refused(NATIVE.replace(":2,", ":2").as_bytes(), 3, "expected `,` or `}`");
     assert_refused(NATIVE.as_bytes().chain(&b"{\"key\":\"\xe9\"}\n"[..]), 5, "UTF-8");
     assert_refused(&b"process,type,f\n0,invoke,read\n"[..], 1, "no history");
+    assert_refused(format!("```json\n{NATIVE}```\n").as_bytes(), 1, "code fence");
+    assert_refused(&b"0 :invoke :read nil\n0 :ok :read two words\n"[..], 2, "double quotes");
 }
 
 #[test]

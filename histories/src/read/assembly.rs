@@ -91,8 +91,9 @@ impl Assembly {
             self.builder.warn(Oddity::CutOff, self.line, text);
         }
         if self.syntax == Syntax::Columns && self.builder.is_empty() {
-            let text = "this is no history that linchpin knows; it reads events in JSON or EDN, \
-                        and Jepsen's history.txt and logs";
+            let text = "this is no history that linchpin knows; it reads Jepsen's history.txt \
+                        and logs, and events in JSON or EDN with no title, comment or code fence \
+                        above them";
             return Err(Remark::new(1, text).into());
         }
         let (history, warnings) = self.builder.finish_with_warnings()?;

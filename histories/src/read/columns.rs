@@ -65,6 +65,11 @@ fn event(block: &str, words: [&str; 3], rest: &str, batch: &mut Batch) -> Scanne
     }
     let error = rest[cursor.at..].trim();
     if !error.is_empty() {
+        let value_counts = words[0] != ":nemesis" && matches!(words[1], ":invoke" | ":ok");
+        if value_counts && !rest[cursor.at..].starts_with('\t') {
+            let text = "the value is more than one word; put it in double quotes";
+            return Err(Halt::Invalid(text.into()));
+        }
         batch.rewrite(block, &mut draft, Field::Error, |out| {
             push_string(out, error.strip_prefix(':').unwrap_or(error));
             Ok(())
