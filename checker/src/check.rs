@@ -1,6 +1,7 @@
 //! Checking a whole history: its parts in parallel, then witnesses for the earliest violations.
 
 use std::cell::Cell;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -10,15 +11,13 @@ use rayon::prelude::*;
 use crate::budget::{Budget, Stop};
 use crate::case::Case;
 use crate::decide::{Refutation, decide};
-use crate::store::{Lock, Part, Source, Store};
+use crate::store::{Lock, PARALLEL_FROM, Part, Source, Store};
 use crate::{Limit, Options, Phase, Progress, Report, Undecided, Verdict, Violation, shrink};
 
-/// Fewer operations are not worth waking other threads for.
-const PARALLEL_FROM: usize = 20_000;
 /// The effort for each part in the first round, beside some for each operation.
 const FIRST_EFFORT: u64 = 200_000;
-/// The effort for counting further violations in parts that have one.
-const COUNT_EFFORT: u64 = 600_000;
+/// The effort for counting further violations in parts that have one: less for short histories.
+const COUNT_EFFORT: RangeInclusive<u64> = 60_000..=1_000_000;
 /// The most parts that get witnesses.
 const MOST_SHRUNK: usize = 100;
 
@@ -37,7 +36,7 @@ pub fn check(history: &History, options: &Options) -> Report {
     let violations = job.describe_all(failures, &mut stopped);
     let undecided = stopped.into_iter().map(|(part, limit)| Undecided {
         keys: source.store(part).keys(),
-        operations: part.operations.len(),
+        operations: part.operations,
         limit,
     });
     let undecided: Vec<_> = undecided.collect();
@@ -61,7 +60,7 @@ struct Job<'a> {
 
 /// A part that is not linearizable.
 struct Failure<'a> {
-    part: Part<'a>,
+    part: Part,
     refutation: Refutation<Store<'a>>,
     /// Its return and its subscript: a guess at the culprit.
     suspect: (u32, usize),
@@ -95,20 +94,19 @@ impl<'a> BuiltIn<'a> for Lock<'a> {
 
 impl<'a> Job<'a> {
     /// Works in rounds of growing effort, so that a hard part cannot starve the others.
-    fn decide_all(&self) -> (Vec<Failure<'a>>, Vec<(Part<'a>, Limit)>) {
+    fn decide_all(&self) -> (Vec<Failure<'a>>, Vec<(Part, Limit)>) {
         let (mut failures, mut stopped) = (Vec::new(), Vec::new());
         let (mut parts, mut scale) = (self.source.parts(), 1u64);
         let mut is_shared = self.source.history.operations.len() >= PARALLEL_FROM;
         while !parts.is_empty() {
             let threads = if is_shared { rayon::current_num_threads().min(parts.len()) } else { 1 };
             let is_last = parts.len() == 1 && failures.is_empty();
-            let work = |&part: &Part<'a>| {
-                let effort =
-                    (FIRST_EFFORT + 64 * part.operations.len() as u64).saturating_mul(scale);
+            let work = |&part: &Part| {
+                let effort = (FIRST_EFFORT + 64 * part.operations as u64).saturating_mul(scale);
                 let effort = if is_last { u64::MAX } else { effort };
                 let budget =
                     Budget::new(self.deadline, self.options.memory_limit / threads, effort);
-                match part.is_lock {
+                match part.is_lock() {
                     true => self.decide::<Lock>(part, budget),
                     false => self.decide::<Store>(part, budget),
                 }
@@ -139,7 +137,7 @@ impl<'a> Job<'a> {
 
     fn decide<C: BuiltIn<'a>>(
         &self,
-        part: Part<'a>,
+        part: Part,
         budget: Budget,
     ) -> Result<Option<Box<Failure<'a>>>, Stop> {
         let counted = Cell::new(0);
@@ -153,11 +151,11 @@ impl<'a> Job<'a> {
         let case = C::wrap(self.source.store(part));
         let answer = decide(&case, &mut budget);
         self.spent.fetch_add(budget.spent(), Relaxed);
-        count(if answer.is_ok() { part.operations.len() } else { 0 });
+        count(if answer.is_ok() { part.operations } else { 0 });
         Ok(answer?.map(|Refutation { times, weakening }| {
             let near = case.spans().iter().filter(|span| times.contains(&span.done));
             let suspect = near.map(|span| (span.done, span.source as usize)).max();
-            let suspect = suspect.unwrap_or((0, part.operations[0] as usize));
+            let suspect = suspect.unwrap_or((0, case.spans()[0].source as usize));
             let refutation = Refutation { times, weakening: weakening.map(C::unwrap) };
             Box::new(Failure { part, refutation, suspect })
         }))
@@ -167,11 +165,13 @@ impl<'a> Job<'a> {
     fn describe_all(
         &self,
         mut failures: Vec<Failure<'a>>,
-        stopped: &mut Vec<(Part<'a>, Limit)>,
+        stopped: &mut Vec<(Part, Limit)>,
     ) -> Vec<Violation> {
         failures.sort_by_key(|failure| failure.suspect);
         let budget = |effort| Budget::new(self.deadline, self.options.memory_limit, effort);
-        let mut budgets = [budget(shrink::EFFORT + self.spent.load(Relaxed)), budget(COUNT_EFFORT)];
+        let counting = 20 * self.source.history.operations.len() as u64;
+        let counting = counting.clamp(*COUNT_EFFORT.start(), *COUNT_EFFORT.end());
+        let mut budgets = [budget(shrink::EFFORT + self.spent.load(Relaxed)), budget(counting)];
         let (total, mut violations) = (failures.len(), Vec::new());
         for (rank, failure) in failures.into_iter().enumerate() {
             let (part, culprit) = (failure.part, failure.suspect.1);
@@ -182,7 +182,7 @@ impl<'a> Job<'a> {
                 continue;
             }
             self.tell(Phase::Shrink, rank as u64, total);
-            let described = match part.is_lock {
+            let described = match part.is_lock() {
                 true => self.describe::<Lock>(failure, &mut budgets),
                 false => self.describe::<Store>(failure, &mut budgets),
             };

@@ -10,7 +10,7 @@ pub(crate) struct Groups<T> {
     pub items: Vec<T>,
 }
 
-impl<T: Copy + Default> Groups<T> {
+impl<T: Copy> Groups<T> {
     /// Files each item under its number, in the order given.
     pub fn new(count: usize, pairs: impl Iterator<Item = (u32, T)> + Clone) -> Self {
         let mut bounds = vec![0; count + 2];
@@ -18,7 +18,8 @@ impl<T: Copy + Default> Groups<T> {
         for group in 2..bounds.len() {
             bounds[group] += bounds[group - 1];
         }
-        let mut items = vec![T::default(); bounds[count + 1] as usize];
+        let filler = pairs.clone().next().map(|(_, item)| vec![item; bounds[count + 1] as usize]);
+        let mut items = filler.unwrap_or_default();
         pairs.for_each(|(group, item)| {
             let next = &mut bounds[group as usize + 1];
             items[*next as usize] = item;

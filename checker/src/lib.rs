@@ -28,5 +28,9 @@ pub use options::{Options, Phase, Progress, ProgressHook};
 pub use report::{Limit, Origin, Report, Undecided, Verdict, Violation, Witness};
 pub use search::Role;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/checker.md")]
+struct Manual;
+
 #[cfg(test)]
 mod tests;

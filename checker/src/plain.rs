@@ -33,7 +33,7 @@ pub(crate) fn is_linearizable(case: &impl Case, budget: &mut Budget) -> Result<b
             return Ok(true);
         };
         for op in left().filter(|&op| spans[op].call < due) {
-            budget.spend(1 + spans.len() / 256)?;
+            budget.spend(1 + spans.len() / 8)?;
             let mut next = (placed.clone(), state.clone());
             next.0[op] = true;
             if case.apply(&mut next.1, op) && seen.insert(next.clone()) {

@@ -13,7 +13,7 @@ pub(crate) const EFFORT: u64 = 3_000_000;
 /// The effort for one check while shrinking, beside some for each piece.
 const TRIAL_EFFORT: u64 = 50_000;
 /// The effort for the plain search's second opinion.
-const CONFIRM_EFFORT: u64 = 500_000;
+const CONFIRM_EFFORT: u64 = 1_000_000;
 /// The most violations to look for in one case.
 const MOST_VIOLATIONS: usize = 100;
 
@@ -38,17 +38,17 @@ pub(crate) fn earliest<C: Case>(
     refutation: Refutation<C>,
     budget: &mut Budget,
 ) -> Result<Shrunk<C>, Limit> {
-    let mut shrunk = shrink(case, refutation, budget)?;
+    let mut shrunk = shrink(case, refutation, budget);
     while budget.spend(case.pieces() / 4).is_ok() {
         let before = case.cut(shrunk.culprit().1.saturating_sub(1));
         let Ok(Some(Some(refutation))) = trial(&before, budget) else { break };
-        let earlier = shrink(&before, refutation, budget)?;
+        let earlier = shrink(&before, refutation, budget);
         if shrunk.is_minimal && !earlier.is_minimal {
             break;
         }
         shrunk = earlier;
     }
-    Ok(shrunk)
+    if shrunk.is_contradicted(budget) { Err(Limit::Unconfirmed) } else { Ok(shrunk) }
 }
 
 /// Violations that rest only on observations begun after `time`, while the budget lasts.
@@ -58,8 +58,9 @@ pub(crate) fn later<C: Case>(case: &C, mut time: u32, budget: &mut Budget) -> Ve
         && budget.spend(rest.as_ref().unwrap_or(case).pieces() / 4).is_ok()
         && let Some(tail) = rest.as_ref().unwrap_or(case).after(time)
         && let Ok(Some(Some(refutation))) = trial(&tail, budget)
-        && let Ok(shrunk) = shrink(&tail, refutation, budget)
+        && let shrunk = shrink(&tail, refutation, budget)
         && shrunk.is_minimal
+        && !shrunk.is_contradicted(budget)
     {
         (time, rest) = (shrunk.culprit().1, Some(tail));
         found.push(shrunk);
@@ -67,18 +68,11 @@ pub(crate) fn later<C: Case>(case: &C, mut time: u32, budget: &mut Budget) -> Ve
     found
 }
 
-fn shrink<C: Case>(
-    case: &C,
-    Refutation { times, weakening }: Refutation<C>,
-    budget: &mut Budget,
-) -> Result<Shrunk<C>, Limit> {
-    let mut shrunk = Shrunk { case: weakening.unwrap_or_else(|| case.clone()), is_minimal: false };
-    shrunk.is_minimal = shrunk.reduce(&times, budget).unwrap_or(false);
-    let confirm = |budget: &mut Budget| plain::is_linearizable(&shrunk.case, budget);
-    match budget.overdraw(CONFIRM_EFFORT, confirm) {
-        Ok(true) => Err(Limit::Unconfirmed),
-        Ok(false) | Err(_) => Ok(shrunk),
-    }
+fn shrink<C: Case>(case: &C, refutation: Refutation<C>, budget: &mut Budget) -> Shrunk<C> {
+    let case = refutation.weakening.unwrap_or_else(|| case.clone());
+    let mut shrunk = Shrunk { case, is_minimal: false };
+    shrunk.is_minimal = shrunk.reduce(&refutation.times, budget).unwrap_or(false);
+    shrunk
 }
 
 /// Decides with bounded effort; the outer `None` is "not shown either way".
@@ -87,6 +81,12 @@ fn trial<C: Case>(case: &C, budget: &mut Budget) -> Result<Option<Option<Refutat
 }
 
 impl<C: Case> Shrunk<C> {
+    /// Whether the plain search finds an order after all.
+    fn is_contradicted(&self, budget: &mut Budget) -> bool {
+        budget.overdraw(CONFIRM_EFFORT, |budget| plain::is_linearizable(&self.case, budget))
+            == Ok(true)
+    }
+
     /// Applies steps until none applies. Tells whether every check of the last round had an answer.
     fn reduce(&mut self, times: &[u32], budget: &mut Budget) -> Result<bool, Stop> {
         if self.case.pieces() > 64

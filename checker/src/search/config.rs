@@ -78,7 +78,8 @@ impl<S: Clone + Eq + Hash> Config<S> {
         if machine.role(op) == Role::Observer && machine.is_legal(&self.state, op) {
             self.moves.push(Move::Last(op));
         } else {
-            self.pending.insert(self.pending.partition_point(|&other| other < op), op);
+            let later = self.pending.iter().rev().take_while(|&&other| other > op).count();
+            self.pending.insert(self.pending.len() - later, op);
         }
     }
 
@@ -202,20 +203,19 @@ impl<S: Clone + Eq + Hash> Config<S> {
     /// Everything placed, in the order in which it took effect.
     pub fn order(&self) -> Vec<u32> {
         let lineage = std::iter::successors(Some(self), |c| c.past.as_ref().map(|p| &p.config));
-        let lineage: Vec<_> = lineage.collect();
-        let (mut settled, mut from_cover) = (Vec::new(), Vec::new());
-        for &next in lineage.iter().rev().flat_map(|config| &config.moves) {
+        // Backward, a hidden operation waits until its cover has gone by.
+        let (mut order, mut hidden) = (Vec::new(), Vec::new());
+        for &next in lineage.flat_map(|config| config.moves.iter().rev()) {
             match next {
-                Move::Hidden(op) => settled.push(op),
-                Move::Last(op) => from_cover.push(op),
-                Move::Cover(op) => {
-                    settled.append(&mut from_cover);
-                    from_cover.push(op);
-                }
+                Move::Hidden(op) => hidden.push(op),
+                Move::Last(op) | Move::Cover(op) => order.push(op),
+            }
+            if !hidden.is_empty() && matches!(next, Move::Cover(_)) {
+                order.append(&mut hidden);
             }
         }
-        settled.append(&mut from_cover);
-        settled
+        order.reverse();
+        order
     }
 }
 

@@ -21,6 +21,8 @@ use crate::budget::{Budget, Stop};
 
 /// The price of a step that does not lead toward the due operation.
 const DETOUR: u32 = 3;
+/// The price of leaving a state that nothing seems about to see.
+const ASTRAY: u32 = 4;
 /// The price of spending a time-out.
 const SPEND: u32 = 8;
 
@@ -60,6 +62,8 @@ pub(super) struct Expander<'m, M: Machine> {
     pub reusable: bool,
     /// The operation that the last dead end would have stranded.
     pub stranded: Option<u32>,
+    /// Without this, an expansion is never exhaustive.
+    may_spend: bool,
     due: u32,
     now: u32,
     nodes: Vec<Node<M::State>>,
@@ -77,6 +81,7 @@ impl<'m, M: Machine> Expander<'m, M> {
             machine,
             reusable: false,
             stranded: None,
+            may_spend: true,
             due: 0,
             now: 0,
             nodes: Vec::new(),
@@ -100,6 +105,7 @@ impl<'m, M: Machine> Expander<'m, M> {
     ) -> Result<bool, Stop> {
         self.due = config.pending[0];
         self.now = self.machine.timeline().done(self.due);
+        self.may_spend = wanted > 1 || !self.machine.is_thrifty();
         self.tasks.clear();
         self.nodes.clear();
         self.latest_by_hash.clear();
@@ -125,7 +131,7 @@ impl<'m, M: Machine> Expander<'m, M> {
                 }
             }
         }
-        Ok(true)
+        Ok(self.may_spend)
     }
 
     /// Queues what can be done with a node, unless an earlier node is as good.
@@ -156,7 +162,9 @@ impl<'m, M: Machine> Expander<'m, M> {
             (Kind::Hidden(_), _) => {}
             (_, role) => {
                 if machine.is_legal(&node.config.state, due) {
-                    queue(0, Task::Place(Reverse(due)));
+                    let is_astray = role == Role::Total
+                        && machine.is_astray(&machine.after(&node.config.state, due), due);
+                    queue(if is_astray { ASTRAY } else { 0 }, Task::Place(Reverse(due)));
                 }
                 match role {
                     Role::Overwrite if at == 0 && can_hide => queue(0, Task::Hide(Reverse(due))),
@@ -166,8 +174,7 @@ impl<'m, M: Machine> Expander<'m, M> {
             }
         }
         queue(0, Task::ListPending);
-        if machine.timeline().spares().next().is_some_and(|s| machine.timeline().call(s) < self.now)
-        {
+        if self.may_spend && machine.timeline().has_spares(self.now) {
             queue(SPEND, Task::ListSpares);
         }
         self.nodes.push(node);

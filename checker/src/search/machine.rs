@@ -50,6 +50,13 @@ pub(crate) trait Machine {
     /// Applies an operation that is legal.
     fn apply(&self, state: &mut Self::State, op: u32);
 
+    /// The state after an operation that is legal.
+    fn after(&self, state: &Self::State, op: u32) -> Self::State {
+        let mut state = state.clone();
+        self.apply(&mut state, op);
+        state
+    }
+
     /// Roughly the memory that a state does not share with the one before it.
     fn state_bytes(&self, _state: &Self::State) -> usize {
         0
@@ -59,6 +66,17 @@ pub(crate) trait Machine {
     /// overwrite if `op` is `None`.
     fn strands(&self, _state: &Self::State, _op: Option<u32>, _outlook: Outlook) -> Option<u32> {
         None
+    }
+
+    /// Whether `state` seems not to lead to what is seen soon after the return of `due`.
+    fn is_astray(&self, _state: &Self::State, _due: u32) -> bool {
+        false
+    }
+
+    /// Whether time-outs could paper over almost any wrong guess, until they run out. If so, a
+    /// walk with a single configuration leaves them alone.
+    fn is_thrifty(&self) -> bool {
+        false
     }
 
     /// Whether `op` is better placed after the due operation, if at all.

@@ -7,6 +7,7 @@
 
 mod config;
 mod expand;
+mod greedy;
 mod machine;
 mod timeline;
 
@@ -199,11 +200,7 @@ impl<M: Machine> Search<'_, M> {
                 continue;
             }
             let best = &mut frontier[0];
-            if width == 1
-                && machine.is_legal(&best.state, due)
-                && machine.strands(&best.state, Some(due), best.outlook(now)).is_none()
-            {
-                best.place(machine, due, now);
+            if width == 1 && greedy::step(machine, best, now, &timeline.by_call[called..]) {
                 continue;
             }
             let past = best.past.clone().expect("every walk starts from a snapshot or after one");
@@ -241,7 +238,7 @@ impl<M: Machine> Search<'_, M> {
             frontier.append(&mut self.next);
             return Ok(is_exhaustive);
         }
-        Ok(self.select(frontier, width, budget)? && is_exhaustive)
+        Ok(self.select(frontier, due, width, budget)? && is_exhaustive)
     }
 
     /// Fills the frontier with the cheapest of `next` that no other dominates. Tells whether all
@@ -249,11 +246,16 @@ impl<M: Machine> Search<'_, M> {
     fn select(
         &mut self,
         frontier: &mut Vec<Config<M::State>>,
+        due: u32,
         width: usize,
         budget: &mut Budget,
     ) -> Result<bool, Stop> {
         let machine = self.machine;
-        let mut ranked: Vec<_> = self.next.iter().map(|c| c.appraise(machine)).zip(0..).collect();
+        let appraise = |config: &Config<M::State>| {
+            let (cost, hash) = config.appraise(machine);
+            (cost + (i64::from(machine.is_astray(&config.state, due)) << 37), hash)
+        };
+        let mut ranked: Vec<_> = self.next.iter().map(appraise).zip(0..).collect();
         ranked.sort_by_key(|&((cost, _), _)| cost);
         let mut next: Vec<_> = self.next.drain(..).map(Some).collect();
         let (mut latest_by_hash, mut twins) = (FxHashMap::default(), Vec::new());

@@ -62,6 +62,11 @@ impl Timeline {
         self.end()..self.spans.len() as u32
     }
 
+    /// Whether any spare was called before `time`.
+    pub fn has_spares(&self, time: u32) -> bool {
+        self.spares().next().is_some_and(|spare| self.call(spare) < time)
+    }
+
     pub fn call(&self, op: u32) -> u32 {
         self.spans[op as usize].call
     }

@@ -55,8 +55,8 @@ impl Dense {
     /// For each key, whether some access to it passes `test`.
     pub fn keys_with(&self, test: impl Fn(Effect) -> bool) -> Vec<bool> {
         let mut found = vec![false; self.initial.len()];
-        for access in self.accesses.items.iter().filter(|access| test(access.effect)) {
-            found[access.key as usize] = true;
+        for access in &self.accesses.items {
+            found[access.key as usize] |= test(access.effect);
         }
         found
     }

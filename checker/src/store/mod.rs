@@ -27,7 +27,7 @@ use crate::groups::Groups;
 use crate::search::{Answer, OnStall, search};
 pub(crate) use lock::Lock;
 use problem::Problem;
-pub(crate) use source::{Part, Source};
+pub(crate) use source::{PARALLEL_FROM, Part, Source};
 
 /// What an operation does to one key. The numbers name values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +43,7 @@ enum Effect {
 
 impl Effect {
     /// The value that must be there.
+    #[inline]
     fn needs(self) -> Option<u32> {
         match self {
             Effect::Read(value) | Effect::Cas(value, _) => Some(value),
@@ -51,11 +52,13 @@ impl Effect {
     }
 
     /// The value that it tells from all others.
+    #[inline]
     fn compares(self) -> Option<u32> {
         if let Effect::Differs(value) = self { Some(value) } else { self.needs() }
     }
 
     /// The value that it leaves, if that is always the same.
+    #[inline]
     fn writes(self) -> Option<u32> {
         match self {
             Effect::Write(value) | Effect::Cas(_, value) => Some(value),
@@ -63,6 +66,7 @@ impl Effect {
         }
     }
 
+    #[inline]
     fn mutates(self) -> bool {
         !matches!(self, Effect::Read(_) | Effect::Differs(_))
     }
@@ -72,6 +76,19 @@ impl Effect {
         self.writes().map(Effect::Write).or(self.mutates().then_some(self))
     }
 
+    /// A `cas` that changes nothing is a read.
+    #[inline]
+    fn simplest(self) -> Effect {
+        if let Effect::Cas(old, new) = self
+            && old == new
+        {
+            Effect::Read(old)
+        } else {
+            self
+        }
+    }
+
+    #[inline]
     fn map(self, mut f: impl FnMut(u32) -> u32) -> Effect {
         match self {
             Effect::Read(value) => Effect::Read(f(value)),

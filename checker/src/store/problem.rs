@@ -9,7 +9,7 @@
 use rustc_hash::FxHashMap;
 
 use super::dense::{Dense, UNSEEN};
-use super::text::Edge;
+use super::text::{Edge, Prefixes};
 use super::{Access, Effect, Store};
 use crate::case::{NEVER, Span};
 use crate::groups::Groups;
@@ -46,6 +46,7 @@ pub(super) struct Problem {
     pub needers: Groups<u32>,
     /// The result of a value and a suffix, for those appends that are left.
     pub joins: FxHashMap<(u32, u32), u32>,
+    pub prefixes: Prefixes,
 }
 
 impl Problem {
@@ -72,16 +73,20 @@ impl Problem {
             accesses.close();
         }
 
-        let mut is_unique: Vec<_> = origins.iter().map(|&origin| origin != Origin::Many).collect();
-        is_unique[UNSEEN as usize] = false;
+        let is_unique: Vec<_> = origins.iter().map(|&origin| origin != Origin::Many).collect();
         let mut needs = Vec::new();
         for op in 0..timeline.end() {
-            let values = accesses[op].iter().filter_map(|access: &Access| access.effect.needs());
-            values.filter(|&value| is_unique[value as usize]).for_each(|v| needs.push((v, op)));
+            for access in &accesses[op] {
+                let value = access.effect.needs().unwrap_or(UNSEEN);
+                if is_unique[value as usize] {
+                    needs.push((value, op));
+                }
+            }
         }
         let needers = Groups::new(is_unique.len(), needs.iter().copied());
+        let prefixes = if joins.is_empty() { Prefixes::default() } else { Prefixes::new(&dense) };
         let initial = dense.initial;
-        Problem { timeline, accesses, initial, has_mismatch, is_unique, needers, joins }
+        Problem { timeline, accesses, initial, has_mismatch, is_unique, needers, joins, prefixes }
     }
 
     /// The value after `effect`, if it is legal.
@@ -106,7 +111,7 @@ impl Problem {
     }
 }
 
-/// Leaves each operation one access to a key, and makes a `cas` that changes nothing a read.
+/// Leaves each operation one access to a key.
 fn net(dense: &mut Dense) {
     if dense.accesses.items.len() > dense.accesses.count() {
         let impossible = dense.value_count as u32;
@@ -130,13 +135,7 @@ fn net(dense: &mut Dense) {
         }
         dense.accesses = netted;
     }
-    for access in &mut dense.accesses.items {
-        if let Effect::Cas(old, new) = access.effect
-            && old == new
-        {
-            access.effect = Effect::Read(old);
-        }
-    }
+    dense.accesses.items.iter_mut().for_each(|access| access.effect = access.effect.simplest());
 }
 
 fn origins(dense: &Dense) -> Vec<Origin> {
@@ -146,13 +145,13 @@ fn origins(dense: &Dense) -> Vec<Origin> {
     dense.initial.iter().for_each(|&value| origins[value as usize] = Origin::Start);
     for op in 0..dense.accesses.count() as u32 {
         for access in &dense.accesses[op] {
-            let origin = match access.effect {
-                Effect::Append(suffix) => appenders.get_mut(suffix as usize),
-                effect => effect.writes().map(|value| &mut origins[value as usize]),
-            };
-            origin.into_iter().for_each(|origin| origin.add(Origin::One(op, UNSEEN)));
+            origins[access.effect.writes().unwrap_or(UNSEEN) as usize].add(Origin::One(op, UNSEEN));
+            if let (false, Effect::Append(suffix)) = (appenders.is_empty(), access.effect) {
+                appenders[suffix as usize].add(Origin::One(op, UNSEEN));
+            }
         }
     }
+    origins[UNSEEN as usize] = Origin::Many;
     for &Edge { from, suffix, to } in &dense.edges {
         origins[to as usize].add(match appenders[suffix as usize] {
             Origin::One(op, _) => Origin::One(op, from),
@@ -204,16 +203,22 @@ fn merge_unseen(dense: &mut Dense) -> FxHashMap<(u32, u32), u32> {
     let mut is_compared = vec![false; dense.value_count];
     let (mut is_appended, mut is_shown) = (is_compared.clone(), is_compared.clone());
     for access in &dense.accesses.items {
-        match (access.effect, access.effect.compares()) {
-            (Effect::Append(suffix), _) => is_appended[suffix as usize] = true,
-            (_, Some(value)) => is_compared[value as usize] = true,
-            _ => {}
+        is_compared[access.effect.compares().unwrap_or(UNSEEN) as usize] = true;
+        if let Effect::Append(suffix) = access.effect {
+            is_appended[suffix as usize] = true;
         }
     }
     let mut joins = FxHashMap::default();
     for edge in dense.edges.iter().filter(|edge| is_appended[edge.suffix as usize]) {
         (is_compared[edge.from as usize], is_shown[edge.suffix as usize]) = (true, true);
         joins.insert((edge.from, edge.suffix), edge.to);
+    }
+    let is_distinct = |value: usize| is_compared[value] || dense.initial.contains(&(value as u32));
+    if dense.initial.len() == 1
+        && (1..dense.value_count).all(is_distinct)
+        && !is_appended.contains(&true)
+    {
+        return joins;
     }
     let merged = |value: u32| if is_compared[value as usize] { value } else { UNSEEN };
     for access in &mut dense.accesses.items {

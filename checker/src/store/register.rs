@@ -6,6 +6,9 @@ use super::problem::Problem;
 use crate::groups::Groups;
 use crate::search::{Machine, Outlook, Role, Timeline};
 
+/// How many returns ahead to look for a read that a string leads to.
+const HORIZON: usize = 64;
+
 pub(super) struct Register<'p> {
     problem: &'p Problem,
     has_overwrites: bool,
@@ -20,6 +23,7 @@ pub(super) struct Register<'p> {
 /// The values from which the due operation can be reached.
 #[derive(Default)]
 pub(super) struct Goal {
+    position: u32,
     due: Option<Effect>,
     /// The nearest first.
     values: Vec<u32>,
@@ -105,6 +109,17 @@ impl Machine for Register<'_> {
         self.problem.dependants(value, outlook).find(|&other| Some(other) != op)
     }
 
+    fn is_astray(&self, &value: &u32, due: u32) -> bool {
+        let soon = (due + 1..self.timeline().end()).take(HORIZON);
+        let mut needed = soon.filter_map(|op| self.effect(op).needs()).take(6);
+        self.is_thrifty() && !needed.any(|needed| self.problem.prefixes.leads(value, needed))
+    }
+
+    /// Appends of the same few strings can spell anything.
+    fn is_thrifty(&self) -> bool {
+        !self.problem.joins.is_empty()
+    }
+
     /// An append that spoils the value now can as well spoil it later, or hide.
     fn can_wait(&self, &value: &u32, op: u32) -> bool {
         self.role(op) == Role::Total
@@ -117,7 +132,7 @@ impl Machine for Register<'_> {
         let Goal { values, steps, .. } = goal;
         steps.resize(self.problem.is_unique.len(), None);
         values.drain(..).for_each(|value| steps[value as usize] = None);
-        goal.due = Some(self.effect(due));
+        (goal.position, goal.due) = (due, Some(self.effect(due)));
         let Some(needed) = self.effect(due).needs() else { return };
         let appends = if self.problem.joins.is_empty() {
             0
@@ -155,7 +170,8 @@ impl Machine for Register<'_> {
             Effect::Differs(other) if after == other => Some(2),
             Effect::Differs(_) => Some(u32::from(after != UNSEEN)),
             Effect::Append(_) if self.role(op) == Role::Update => Some(1),
-            Effect::Append(_) => (after != UNSEEN || self.has_mismatch()).then_some(1),
+            Effect::Append(_) if after == UNSEEN && !self.has_mismatch() => None,
+            Effect::Append(_) => Some(if self.is_astray(&after, goal.position) { 5 } else { 1 }),
             Effect::Write(_) => None,
         }
     }

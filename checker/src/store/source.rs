@@ -2,6 +2,7 @@
 
 use linchpin_histories::{self as histories, Action, History, Id, Operation, Outcome};
 use petgraph::unionfind::UnionFind;
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::lock::{ACQUIRE, RELEASE};
@@ -9,55 +10,53 @@ use super::{Access, Effect, Store};
 use crate::case::{NEVER, Span};
 use crate::groups::Groups;
 
-const BATCH: usize = 64;
+/// Fewer operations are not worth waking other threads for.
+pub(crate) const PARALLEL_FROM: usize = 20_000;
+
+/// Each stretch takes some memory for every key.
+const MOST_STRETCHES: usize = 4;
 
 /// A history, with what holds for all of its parts.
 pub(crate) struct Source<'h> {
     pub history: &'h History,
     /// Whether any operation succeeded.
     pub is_tested: bool,
-    /// The operations of each part, some of them empty: two for each key, its value and its lock.
-    parts: Groups<u32>,
+    /// For each stretch of the history, its operations by slot.
+    stretches: Vec<Groups<Row>>,
     /// One past the history's values, if it has no id there.
     initial: u32,
     initial_text: Option<String>,
-    /// Whether absent and empty are one state.
-    appends: bool,
+    /// The id that means the same as absent: the empty string's, if the history appends.
+    empty: u32,
 }
 
 /// The operations on one key, on all that transactions join to it, or on one lock.
 #[derive(Clone, Copy)]
-pub(crate) struct Part<'h> {
-    pub operations: &'h [u32],
-    pub is_lock: bool,
+pub(crate) struct Part {
+    /// There are two for each key: its value's, and then its lock's.
+    slot: u32,
+    pub operations: usize,
+}
+
+impl Part {
+    pub fn is_lock(self) -> bool {
+        self.slot % 2 == 1
+    }
+}
+
+/// What matters of an operation. Copying this in one pass is far faster than fetching each part's
+/// operations from all over the history.
+#[derive(Clone, Copy)]
+struct Row {
+    span: Span,
+    /// Nothing for a transaction.
+    access: Option<Access>,
 }
 
 impl<'h> Source<'h> {
     pub fn new(history: &'h History, initial: &Value) -> Self {
-        let mut joined = UnionFind::<u32>::new(history.keys.count());
-        let (mut is_tested, mut appends) = (false, false);
-        let mut file = |op: &Operation| {
-            is_tested |= op.outcome == Outcome::Ok;
-            appends |= matches!(op.action, Action::Append(_));
-            match op.action {
-                _ if op.outcome == Outcome::Fail => None,
-                Action::Acquire | Action::Release => Some(2 * op.key.0 + 1),
-                Action::Txn { .. } => {
-                    let mut keys = steps(history, op).iter().map(|step| access(step).key);
-                    let first = keys.next()?;
-                    keys.for_each(|key| _ = joined.union(first, key));
-                    Some(2 * first)
-                }
-                _ => Some(2 * op.key.0),
-            }
-        };
-        let slots: Vec<u32> =
-            history.operations.iter().map(|op| file(op).unwrap_or(NEVER)).collect();
-        let leaders = joined.into_labeling();
-        let part = |slot: u32| if slot % 2 == 1 { slot } else { 2 * leaders[slot as usize / 2] };
-        let filed = slots.iter().zip(0..).filter(|(slot, _)| **slot != NEVER);
-        let parts = Groups::new(2 * leaders.len(), filed.map(|(&slot, op)| (part(slot), op)));
-
+        let operations = &history.operations;
+        let is_tested = operations.iter().any(|op| op.outcome == Outcome::Ok);
         let json = initial.to_string();
         let json = histories::canonical(&json).unwrap_or(json);
         let text = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
@@ -68,44 +67,50 @@ impl<'h> Source<'h> {
         };
         let count = values.count() as u32;
         let initial = (0..count).find(is_initial).unwrap_or(count);
-        let initial_text = text.map(str::to_owned);
-        Source { history, is_tested, parts, initial, initial_text, appends }
+        let initial_text = text.filter(|_| initial == count).map(str::to_owned);
+        let stretches = split(history);
+        let mut source = Source { history, is_tested, stretches, initial, initial_text, empty: 0 };
+        if let Some(empty) = (1..=count).find(|&id| source.text(id) == Some(""))
+            && operations.iter().any(|op| matches!(op.action, Action::Append(_)))
+        {
+            source.empty = empty;
+        }
+        source
     }
 
-    pub fn parts(&self) -> Vec<Part<'_>> {
-        let part = |slot| Part { operations: &self.parts[slot], is_lock: slot % 2 == 1 };
-        let parts = (0..self.parts.count() as u32).map(part);
-        parts.filter(|part| !part.operations.is_empty()).collect()
+    pub fn parts(&self) -> Vec<Part> {
+        let count = |slot| self.stretches.iter().map(|rows| rows.range(slot).len()).sum();
+        let slots = 0..2 * self.history.keys.count() as u32;
+        let parts = slots.map(|slot| Part { slot, operations: count(slot) });
+        parts.filter(|part| part.operations > 0).collect()
     }
 
     /// Without the operations that neither do nor see anything.
     pub fn store(&self, part: Part) -> Store<'_> {
-        let mut spans = Vec::with_capacity(part.operations.len());
-        let mut accesses = Groups::with_capacity(part.operations.len());
-        // A part's operations lie far apart. Copying a few at a time lets the cache misses overlap.
-        let mut batch: Vec<Operation> = Vec::new();
-        for (at, &source) in part.operations.iter().enumerate() {
-            if at % BATCH == 0 {
-                let next = part.operations[at..].iter().take(BATCH);
-                batch.clear();
-                batch.extend(next.map(|&op| self.history.operations[op as usize]));
-            }
-            let op = &batch[at % BATCH];
-            let is_definite = op.outcome != Outcome::Info;
-            let mut push = |Access { key, effect }| {
-                let effect = if self.appends { effect.map(|v| self.merged(v)) } else { effect };
-                if (is_definite || effect.mutates()) && effect != Effect::Append(Id::NULL.0) {
-                    accesses.items.push(Access { key, effect });
+        let mut spans = Vec::with_capacity(part.operations);
+        let mut accesses = Groups::with_capacity(part.operations);
+        for row in self.stretches.iter().flat_map(|rows| &rows[part.slot]) {
+            let mut push = |mut access: Access| {
+                if self.empty > 0 {
+                    access.effect = access.effect.map(|value| self.merged(value));
+                }
+                let is_idle = matches!(access.effect, Effect::Append(0));
+                if (row.span.is_definite() || access.effect.mutates()) && !is_idle {
+                    accesses.items.push(access);
                 }
             };
-            match effect(op) {
-                Some(effect) => push(Access { key: op.key.0, effect }),
-                None => steps(self.history, op).iter().map(access).for_each(push),
+            match row.access {
+                Some(access) => push(access),
+                None => {
+                    let op = &self.history.operations[row.span.source as usize];
+                    steps(self.history, op).iter().map(access).for_each(push);
+                }
             }
-            let done = if is_definite { op.done.position } else { NEVER };
-            spans.extend(accesses.close().then_some(Span { call: op.call.position, done, source }));
+            if accesses.close() {
+                spans.push(row.span);
+            }
         }
-        let initial = if part.is_lock { Id::NULL.0 } else { self.merged(self.initial) };
+        let initial = if part.is_lock() { Id::NULL.0 } else { self.merged(self.initial) };
         Store { source: self, initial, spans, accesses, made: Default::default() }
     }
 
@@ -125,8 +130,43 @@ impl<'h> Source<'h> {
 
     /// The id that stands for the same state as `value`.
     pub(super) fn merged(&self, value: u32) -> u32 {
-        if self.appends && self.text(value) == Some("") { Id::NULL.0 } else { value }
+        if value == self.empty { Id::NULL.0 } else { value }
     }
+}
+
+/// Files the operations that may have happened by slot, a stretch for each thread.
+fn split(history: &History) -> Vec<Groups<Row>> {
+    let mut joined = UnionFind::<u32>::new(history.keys.count());
+    let transactions = if history.accesses.is_empty() { &[][..] } else { &history.operations };
+    for op in transactions.iter().filter(|op| op.outcome != Outcome::Fail) {
+        steps(history, op)
+            .windows(2)
+            .for_each(|w| _ = joined.union(access(&w[0]).key, access(&w[1]).key));
+    }
+    let leaders = joined.into_labeling();
+    let slot = |op: &Operation| match op.action {
+        _ if op.outcome == Outcome::Fail => NEVER,
+        Action::Acquire | Action::Release => 2 * op.key.0 + 1,
+        Action::Txn { .. } => {
+            steps(history, op).first().map_or(NEVER, |step| 2 * leaders[access(step).key as usize])
+        }
+        _ => 2 * leaders[op.key.index()],
+    };
+    let file = |first: usize, operations: &[Operation]| {
+        let row = |op: &Operation, source| {
+            let done = if op.outcome == Outcome::Info { NEVER } else { op.done.position };
+            let access = effect(op).map(|effect| Access { key: op.key.0, effect });
+            Row { span: Span { call: op.call.position, done, source }, access }
+        };
+        let rows = operations.iter().zip(first as u32..).map(|(op, at)| (slot(op), row(op, at)));
+        Groups::new(2 * leaders.len(), rows.filter(|&(slot, _)| slot != NEVER))
+    };
+    let operations = &history.operations;
+    if operations.len() < PARALLEL_FROM {
+        return vec![file(0, operations)];
+    }
+    let length = operations.len().div_ceil(rayon::current_num_threads().min(MOST_STRETCHES));
+    operations.par_chunks(length).enumerate().map(|(at, ops)| file(at * length, ops)).collect()
 }
 
 /// Nothing for a transaction.

@@ -10,11 +10,39 @@ use super::{Effect, Store};
 use crate::groups::Groups;
 
 /// Appending `suffix` to `from` gives `to`.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Edge {
     pub from: u32,
     pub suffix: u32,
     pub to: u32,
+}
+
+/// Tells which values appends can turn into which.
+///
+/// Edges are found in alphabetical order of their results, so those below one value are neighbours.
+#[derive(Default)]
+pub(super) struct Prefixes {
+    /// By value: the subscript of an edge into it, and the first and the last of those below it.
+    ranks: Vec<(Option<u32>, u32, u32)>,
+}
+
+impl Prefixes {
+    pub fn new(dense: &Dense) -> Self {
+        let mut ranks = vec![(None, u32::MAX, 0); dense.value_count];
+        for (rank, edge) in (0..dense.edges.len() as u32).zip(&dense.edges).rev() {
+            ranks[edge.to as usize].0 = Some(rank);
+            let (last, from) =
+                (ranks[edge.to as usize].2.max(rank), &mut ranks[edge.from as usize]);
+            (from.1, from.2) = (rank, from.2.max(last));
+        }
+        Prefixes { ranks }
+    }
+
+    /// It may err toward yes.
+    pub fn leads(&self, from: u32, to: u32) -> bool {
+        let (_, first, last) = self.ranks[from as usize];
+        from == to || self.ranks[to as usize].0.is_some_and(|rank| (first..=last).contains(&rank))
+    }
 }
 
 /// Strings and their numbers.

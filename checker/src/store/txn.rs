@@ -61,8 +61,7 @@ impl<'p> Txns<'p> {
 
     fn tie_keys(&self, keys: &mut FxHashSet<u32>, due: u32, outlook: Outlook) {
         keys.clear();
-        let timeline = self.timeline();
-        if timeline.spares().next().is_some_and(|spare| timeline.call(spare) < outlook.now) {
+        if self.timeline().has_spares(outlook.now) {
             return;
         }
         let keys_of = |op: u32| self.effect(op).iter().map(|access| access.key);

@@ -179,6 +179,29 @@ impl<'a, 'h> View<'a, 'h> {
         accesses.iter().zip(&self.spans).map(lifetime).collect()
     }
 
+    /// By access, whether it is a timed-out write that no mismatch needs. Writes of values that
+    /// nothing compares are interchangeable, so one for each mismatch is enough: the first called.
+    fn surplus(&self) -> Vec<bool> {
+        let accesses = &self.dense.accesses;
+        let mut is_compared = vec![false; self.dense.value_count];
+        let mut mismatches = vec![0i64; self.dense.initial.len()];
+        for &Access { key, effect } in &accesses.items {
+            effect.compares().inspect(|&value| is_compared[value as usize] = true);
+            mismatches[key as usize] += i64::from(matches!(effect, Effect::Differs(_)));
+        }
+        let mut is_surplus = vec![false; accesses.items.len()];
+        for (op, _) in (0..).zip(&self.store.spans).filter(|(_, span)| !span.is_definite()) {
+            if let [Access { key, effect: Effect::Write(value) }] = accesses[op]
+                && !is_compared[value as usize]
+                && !self.appends[key as usize]
+            {
+                mismatches[key as usize] -= 1;
+                is_surplus[accesses.range(op).start] = mismatches[key as usize] < 0;
+            }
+        }
+        is_surplus
+    }
+
     /// Adds an access's observation. Nothing that happens after `end` matters.
     fn watch(&self, watch: &mut Watch, at: usize, end: u32) {
         let Access { key, effect } = self.dense.accesses.items[at];
@@ -196,6 +219,7 @@ impl<'a, 'h> View<'a, 'h> {
     /// Drops the `chosen` observations, and the chosen mutations that no other could have seen.
     fn drop(&self, mut chosen: Vec<bool>) -> Store<'h> {
         let (dense, lifetimes) = (&self.dense, self.lifetimes(&chosen));
+        let is_surplus = self.surplus();
         let end = self.spans.iter().filter(|s| s.is_definite()).map(|s| s.done).max().unwrap_or(0);
         let mut watch = Watch {
             things: vec![Hull::EMPTY; 2 * dense.value_count],
@@ -214,7 +238,9 @@ impl<'a, 'h> View<'a, 'h> {
                 let Some(product) = self.product(at).filter(|_| chosen[at]) else { continue };
                 let (mismatches, only) = watch.mismatches[dense.accesses.items[at].key as usize];
                 if watch.things[product].meets(lifetimes[at])
-                    || (only != Some(product as u32) && mismatches.meets(lifetimes[at]))
+                    || (only != Some(product as u32)
+                        && !is_surplus[at]
+                        && mismatches.meets(lifetimes[at]))
                 {
                     (chosen[at], is_settled) = (false, false);
                     self.watch(&mut watch, at, end);

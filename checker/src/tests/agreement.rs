@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::naive::Naive;
 use super::random::{APPEND, EVERYTHING, LOCK, READ_WRITE, REGISTER, Shape, TXN};
-use super::{seeds, show};
+use super::{seeds, show, shrinks};
 use crate::{Options, Verdict, check};
 
 /// Tells whether the history is invalid.
@@ -42,7 +42,7 @@ fn agrees_on(mix: &'static [&'static str]) {
             (1, true) => json!("a"),
             _ => Value::Null,
         };
-        agree(&Shape::small(mix, seed).history(seed), initial, seed % 5 == 0)
+        agree(&Shape::small(mix, seed).history(seed), initial, shrinks(seed))
     };
     let invalid = seeds.clone().filter(is_invalid).count() as f64 / seeds.end as f64;
     println!("{mix:?}: {} histories, {:.0}% invalid", seeds.end, 100.0 * invalid);

@@ -4,7 +4,7 @@ use linchpin_histories::{Action, History, Id, Outcome};
 
 use super::naive::Naive;
 use super::random::{EVERYTHING, Shape};
-use super::{seeds, show};
+use super::{seeds, show, shrinks};
 use crate::{Model, Options, ReturnsEarly, Role, Timed, Verdict, check_model};
 
 /// One string, with an operation of every role.
@@ -64,7 +64,7 @@ fn verdicts_agree_with_the_naive_checker() {
     for seed in seeds(2000) {
         let history = Shape { operations: 10, ..Shape::small(mix, seed) }.history(seed);
         let model = Text { history: &history, tells_roles: seed % 4 > 0 };
-        let options = Options { shrink: seed % 5 == 0, ..Options::default() };
+        let options = Options { shrink: shrinks(seed), ..Options::default() };
         let report = check_model(&model, &timed(&history), &options).unwrap();
         let is_valid = Naive::appending(&history).is_linearizable();
         assert_eq!(

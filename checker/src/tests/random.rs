@@ -38,12 +38,12 @@ impl Shape {
         let rng = &mut ChaCha8Rng::seed_from_u64(!seed);
         Shape {
             mix,
-            operations: rng.random_range(6..=16),
+            operations: rng.random_range(6..=if mix.contains(&"append") { 12 } else { 16 }),
             clients: rng.random_range(1..=6),
             keys: if mix.contains(&"txn") { rng.random_range(1..=3) } else { 1 },
             values: *[0, 0, 0, 2, 3, 5].choose(rng).unwrap(),
             timeouts: *[0.0, 0.1, 0.3].choose(rng).unwrap(),
-            faults: if [TXN, LOCK, APPEND].contains(&mix) { 0.4 } else { 0.7 },
+            faults: if [TXN, LOCK, APPEND].contains(&mix) { 0.45 } else { 0.7 },
         }
     }
 
