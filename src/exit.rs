@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use linchpin_checker::Verdict;
+use linchpin_report::Ending;
 
 /// How a command ended. Of several endings the greatest counts, so combine them with `max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,19 @@ impl From<Verdict> for Exit {
             Verdict::Linearizable => Exit::Success,
             Verdict::Violation => Exit::Violation,
             Verdict::Inconclusive => Exit::Inconclusive,
+        }
+    }
+}
+
+impl From<Ending> for Exit {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Pass => Exit::Success,
+            Ending::Violation => Exit::Violation,
+            Ending::Error => Exit::Failure,
+            Ending::CutOff | Ending::Inconclusive | Ending::NoRecovery | Ending::Crash => {
+                Exit::Inconclusive
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Each subcommand of the binary is a module here, with its `Args` and a `run` function.
 
+pub mod campaign;
 pub mod catalog;
 pub mod check;
 pub mod console;
@@ -11,6 +12,8 @@ mod disk;
 mod exit;
 mod input;
 pub mod lab;
+pub mod merge;
+pub mod replay;
 pub mod report;
 pub mod run;
 

@@ -10,6 +10,7 @@ const AFTER_HELP: &str = "\
 Examples:
   linchpin demo                             catch a bug in the built-in store
   linchpin run etcd --time 60s              test a local etcd cluster under faults
+  linchpin campaign etcd --time 8h          hunt all night, and leave one page
   linchpin check history.jsonl              decide a recorded history
   linchpin convert history.jsonl --to edn   write it for Knossos or Elle
 
@@ -30,6 +31,12 @@ struct Cli {
 enum Command {
     Demo(linchpin::demo::Args),
     Run(linchpin::run::Args),
+    Campaign(linchpin::campaign::Args),
+    Merge(linchpin::merge::Args),
+    Replay(linchpin::replay::Args),
+    /// One run of a campaign or a replay
+    #[command(hide = true)]
+    Job(linchpin::run::Args),
     Check(linchpin::check::Args),
     Report(linchpin::report::Args),
     Convert(linchpin::convert::Args),
@@ -46,6 +53,10 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Demo(args) => linchpin::demo::run(&args),
         Command::Run(args) => linchpin::run::run(&args),
+        Command::Campaign(args) => linchpin::campaign::run(&args),
+        Command::Merge(args) => linchpin::merge::run(&args),
+        Command::Replay(args) => linchpin::replay::run(&args),
+        Command::Job(args) => linchpin::run::job::serve(&args),
         Command::Check(args) => linchpin::check::run(&args),
         Command::Report(args) => linchpin::report::run(&args),
         Command::Convert(args) => linchpin::convert::run(&args),

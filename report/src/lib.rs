@@ -5,6 +5,7 @@
 //! escapes it in its own way.
 
 mod account;
+mod campaign;
 mod clock;
 mod conditions;
 mod files;
@@ -12,12 +13,14 @@ mod finding;
 mod markdown;
 mod page;
 mod picture;
+mod recipe;
 mod run_result;
 mod style;
 mod terminal;
 mod text;
 
 pub use account::{Account, Checked};
+pub use campaign::{Campaign, Finding, Part, Run, Setup, Summary};
 pub use files::{Source, Written};
 pub use run_result::{Counts, Ending, Instructions, Occasion, Recipe, RunResult, Symptom};
 pub use text::printable;

@@ -77,12 +77,12 @@ fn item(label: &str, text: &str) -> String {
     format!("- {}: {}\n", escape(label), escape(text))
 }
 
-fn folded(summary: &str, body: &str) -> String {
+pub fn folded(summary: &str, body: &str) -> String {
     format!("<details><summary>{summary}</summary>\n\n{body}\n\n</details>")
 }
 
 /// A fence longer than any run of backticks in `body`.
-fn fence(language: &str, body: &str) -> String {
+pub fn fence(language: &str, body: &str) -> String {
     let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(3.max(longest + 1));
     format!("{fence}{language}\n{body}\n{fence}")
@@ -90,7 +90,7 @@ fn fence(language: &str, body: &str) -> String {
 
 /// `text` with no markup left in it. GitHub finds mentions, issue numbers and links after it has
 /// removed escapes, so an invisible word joiner breaks those.
-fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let mut safe = String::new();
     for c in text.chars() {
         match c {

@@ -2,20 +2,25 @@
 
 mod args;
 mod drive;
+mod flags;
 mod folder;
+pub mod job;
 mod live;
 mod progress;
 mod script;
 pub(crate) mod symptom;
 mod verdict;
 
+use std::io::IsTerminal;
+
 use anyhow::Result;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::Args;
 use self::drive::Test;
+pub(crate) use self::flags::Flags;
 use self::folder::Folder;
 pub(crate) use self::folder::RESULT;
 pub use self::script::FaultArgs;
@@ -34,16 +39,18 @@ pub fn run(args: &Args) -> Result<Exit> {
     test.judge(trial, interrupt.is_cancelled())
 }
 
-/// The command for the same run, with neither secrets nor flags that change nothing.
-pub(crate) fn command(args: &Args) -> Result<String> {
-    args.command(&args.target.load()?, args.seed.unwrap_or_default())
+/// For a command that has only signals to await.
+pub(crate) fn signal_runtime() -> std::io::Result<Runtime> {
+    Builder::new_multi_thread().worker_threads(1).enable_io().build()
 }
 
 /// The first signal ends the work in good order, and the second ends the process.
 pub(crate) fn interruption(runtime: &Runtime) -> Result<CancellationToken> {
     let _inside = runtime.enter();
     let interrupt = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    // A handler would undo `nohup`, which never leaves standard error on the terminal.
+    let hangup = std::io::stderr().is_terminal().then(SignalKind::hangup);
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup) {
         let (mut signals, interrupt) = (signal(kind)?, interrupt.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {

@@ -1,9 +1,11 @@
 //! Names what went wrong in a run, so that a campaign can tell the same trouble in other runs.
 
-use linchpin_checker::Verdict;
+use std::path::Path;
+
+use linchpin_checker::{Options, Verdict};
 use linchpin_histories::{Fault, FaultStatus};
 use linchpin_nemesis::Plan;
-use linchpin_report::{Account, Checked, Ending, Occasion, Symptom};
+use linchpin_report::{Account, Checked, Ending, Occasion, RunResult, Symptom};
 use serde::Deserialize;
 
 use super::drive::Trial;
@@ -26,8 +28,20 @@ pub(super) fn all(checked: &Checked, account: &Account, trial: &Trial) -> Vec<Sy
     symptoms
 }
 
+/// Checks the history in `dir` anew. If it holds a violation, draws its report and witness.
+pub fn draw_violation(dir: &Path, run: Option<&RunResult>) -> Option<Symptom> {
+    let path = linchpin_histories::locate(dir).ok()?;
+    let (history, options) =
+        (linchpin_histories::read_path(&path).ok()?.history, Options::default());
+    let report = linchpin_checker::check(&history, &options);
+    let (source, initial) = (&path.to_string_lossy(), &options.initial);
+    let checked = Checked { source, history: &history, initial, report: &report, run };
+    let account = Account::new(checked);
+    violation(&checked, &account, None).inspect(|_| drop(account.write(dir)))
+}
+
 /// The earliest violation, if there is one.
-pub fn violation(checked: &Checked, account: &Account, plan: Option<&Plan>) -> Option<Symptom> {
+fn violation(checked: &Checked, account: &Account, plan: Option<&Plan>) -> Option<Symptom> {
     let first = checked.report.violations.first()?;
     let shown = checked.history.operations[first.culprit].done.index;
     let before = checked.history.nemesis.iter().filter(|event| event.index < Some(shown));
