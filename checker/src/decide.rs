@@ -27,7 +27,8 @@ pub(crate) fn decide<C: Case>(
 ) -> Result<Option<Refutation<C>>, Stop> {
     let mut weakening = None;
     let mut on_stall = |times: &[u32], effort: u64, budget: &mut Budget| {
-        if effort < 256 + case.pieces() as u64 / 2 {
+        // Each weakening costs a pass over the case, which brief stalls must not pay.
+        if effort < 256 + case.pieces() as u64 / 8 {
             return Ok(None);
         }
         let found = budget.attempt(2 * effort, |b| refute_near(case, times, effort / 4, b))?;
@@ -53,7 +54,7 @@ pub(crate) fn refute_near<C: Case>(
     let mut count = NEIGHBOURS.max(times.len());
     while count < case.pieces() / 2 {
         for weaker in case.around(times, count) {
-            budget.spend(case.pieces() / 4)?;
+            budget.spend(case.pieces() / 16)?;
             let search = |budget: &mut Budget| run(&weaker, budget, &mut |_, _, _| Ok(None));
             if let Some(Answer::Refuted(times)) = budget.attempt(effort, search)? {
                 return Ok(Some((weaker, times)));

@@ -48,7 +48,10 @@ pub(crate) fn earliest<C: Case>(
         }
         shrunk = earlier;
     }
-    if shrunk.is_contradicted(budget) { Err(Limit::Unconfirmed) } else { Ok(shrunk) }
+    match budget.overdraw(CONFIRM_EFFORT, |budget| plain::is_linearizable(&shrunk.case, budget)) {
+        Ok(true) => Err(Limit::Unconfirmed),
+        Ok(false) | Err(_) => Ok(shrunk),
+    }
 }
 
 /// Violations that rest only on observations begun after `time`, while the budget lasts.
@@ -60,7 +63,7 @@ pub(crate) fn later<C: Case>(case: &C, mut time: u32, budget: &mut Budget) -> Ve
         && let Ok(Some(Some(refutation))) = trial(&tail, budget)
         && let shrunk = shrink(&tail, refutation, budget)
         && shrunk.is_minimal
-        && !shrunk.is_contradicted(budget)
+        && plain::is_linearizable(&shrunk.case, budget) == Ok(false)
     {
         (time, rest) = (shrunk.culprit().1, Some(tail));
         found.push(shrunk);
@@ -81,12 +84,6 @@ fn trial<C: Case>(case: &C, budget: &mut Budget) -> Result<Option<Option<Refutat
 }
 
 impl<C: Case> Shrunk<C> {
-    /// Whether the plain search finds an order after all.
-    fn is_contradicted(&self, budget: &mut Budget) -> bool {
-        budget.overdraw(CONFIRM_EFFORT, |budget| plain::is_linearizable(&self.case, budget))
-            == Ok(true)
-    }
-
     /// Applies steps until none applies. Tells whether every check of the last round had an answer.
     fn reduce(&mut self, times: &[u32], budget: &mut Budget) -> Result<bool, Stop> {
         if self.case.pieces() > 64

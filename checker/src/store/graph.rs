@@ -35,15 +35,17 @@ struct Reign {
 /// The returns of the operations on a short cycle, if there is a cycle.
 pub(super) fn cycle(problem: &Problem, budget: &mut Budget) -> Result<Option<Vec<u32>>, Stop> {
     budget.fits(BYTES_PER_ACCESS * problem.accesses.items.len())?;
-    budget.spend(problem.accesses.items.len())?;
+    let effort = problem.accesses.items.len();
     let timeline = &problem.timeline;
     let mut graph = Graph::default();
     (0..timeline.end()).for_each(|_| _ = graph.add_node(()));
     add_real_time(&mut graph, problem);
+    budget.spend(effort)?;
     let mut reigns = reigns(&mut graph, problem);
     reigns.sort_unstable_by_key(|reign| (reign.key, reign.begun_by));
     reigns.chunk_by(|a, b| a.key == b.key).for_each(|reigns| add_succession(&mut graph, reigns));
 
+    budget.spend(effort)?;
     let knots = kosaraju_scc(&graph).into_iter().filter(|nodes| nodes.len() > 1);
     let Some(first) = knots.flatten().min() else { return Ok(None) };
     let is_op = |node: NodeIndex| node.index() < timeline.end() as usize;
@@ -140,5 +142,38 @@ fn add_succession(graph: &mut Graph, reigns: &[Reign]) {
     if let Some(&Reign { end, heir, .. }) = reigns.iter().find(|reign| reign.writer.is_none()) {
         let writers = reigns.iter().filter_map(|reign| reign.writer);
         writers.for_each(|writer| link(graph, heir.unwrap_or(end), writer));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::store::Source;
+    use crate::tests::naive::Naive;
+    use crate::tests::random::{APPEND, EVERYTHING, READ_WRITE, REGISTER, Shape, TXN};
+    use crate::tests::{seeds, show};
+
+    #[test]
+    fn only_invalid_histories_have_cycles_and_most_with_unique_values_do() {
+        for mix in [READ_WRITE, REGISTER, APPEND, TXN, EVERYTHING] {
+            let (mut invalid, mut cyclic) = (0, 0);
+            for seed in seeds(600) {
+                let shape = Shape::small(mix, seed);
+                let history = shape.history(seed);
+                let source = Source::new(&history, &Value::Null);
+                let has_cycle = source.parts().into_iter().any(|part| {
+                    let problem = Problem::new(&source.store(part));
+                    cycle(&problem, &mut Budget::unlimited()).unwrap().is_some()
+                });
+                let is_valid = Naive::new(&history, "null").is_linearizable();
+                assert!(!(has_cycle && is_valid), "{}", show(&history));
+                invalid += u32::from(shape.values == 0 && !is_valid);
+                cyclic += u32::from(shape.values == 0 && has_cycle);
+            }
+            println!("{mix:?}: cycles in {cyclic} of {invalid}");
+            assert!(2 * cyclic > invalid);
+        }
     }
 }

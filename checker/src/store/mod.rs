@@ -218,7 +218,8 @@ impl Case for Store<'_> {
 
     fn search(&self, budget: &mut Budget, on_stall: OnStall) -> Result<Answer, Stop> {
         let problem = Problem::new(self);
-        let mut graph_cost = Some(self.accesses.items.len() as u64 / 4);
+        // The graph is built once, when being stuck has cost about as much.
+        let mut graph_cost = Some(self.accesses.items.len() as u64);
         let on_stall: OnStall = &mut |times, effort, budget| {
             if graph_cost.take_if(|cost| *cost <= effort).is_some()
                 && let Some(Some(times)) =

@@ -4,8 +4,8 @@
 //! remaining observation stood between it and the next overwrite of its key. So a mutation may go
 //! if no observation *could* have seen it, by value and by time, or if those that could go too.
 //!
-//! No weakening removes the last source of a value that is still observed. That would be sound, but
-//! it would show a read of something never written.
+//! No weakening leaves an observation without a source that was called in time. That would be
+//! sound, but it would show a read of something not yet written.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -114,14 +114,28 @@ fn focus<'h>(store: &Store<'h>, spans: &[Span], is_near: &[bool]) -> Store<'h> {
 
 /// Drops the observations that are not `observed`, then all that it can of what is not `kept`.
 fn forget<'h>(store: &Store<'h>, observed: &[bool], kept: &[bool]) -> Store<'h> {
+    // Most of a long history can go by value alone, before the costlier look at time. That does
+    // not hold for a key with appends or mismatches, whose every mutation might be seen.
+    let (mut needed, mut open_keys) = (FxHashSet::default(), FxHashSet::default());
+    for (&Access { key, effect }, &is_observed) in store.accesses.items.iter().zip(observed) {
+        match effect {
+            Effect::Append(_) => _ = open_keys.insert(key),
+            _ if !is_observed => {}
+            Effect::Differs(_) => _ = open_keys.insert(key),
+            _ => needed.extend(effect.needs().map(|value| (key, value))),
+        }
+    }
     let mut chosen = Vec::new();
-    let blind = store.rewrite(
-        |_, span| span,
-        |at, effect| {
-            let effect = if observed[at] { Some(effect) } else { effect.blind() };
-            effect.inspect(|_| chosen.push(!kept[at]))
-        },
-    );
+    let keep = |at: usize, effect: Effect| {
+        let key = store.accesses.items[at].key;
+        let effect = if observed[at] { effect } else { effect.blind()? };
+        let is_needed = || effect.writes().is_some_and(|value| needed.contains(&(key, value)));
+        (kept[at] || open_keys.contains(&key) || is_needed()).then(|| {
+            chosen.push(!kept[at]);
+            effect
+        })
+    };
+    let blind = store.rewrite(|_, span| span, keep);
     View::new(&blind).drop(chosen)
 }
 
@@ -137,8 +151,17 @@ struct View<'a, 'h> {
 /// When each thing could be observed. A thing is a value, or a suffix within one.
 struct Watch {
     things: Vec<Hull>,
+    /// By thing, the first return among its observers.
+    seen_by: Vec<u32>,
     /// By key, with the value that they all compare, if there is just one.
     mismatches: Vec<(Hull, Option<u32>)>,
+}
+
+impl Watch {
+    fn add(&mut self, thing: usize, hull: Hull, seen_by: u32) {
+        self.things[thing].add(hull);
+        self.seen_by[thing] = self.seen_by[thing].min(seen_by);
+    }
 }
 
 impl<'a, 'h> View<'a, 'h> {
@@ -212,7 +235,7 @@ impl<'a, 'h> View<'a, 'h> {
             *only = (is_only && !self.appends[key as usize]).then_some(value);
             all.add(hull);
         } else if let Some(value) = effect.needs() {
-            watch.things[value as usize].add(hull);
+            watch.add(value as usize, hull, hull.1);
         }
     }
 
@@ -223,15 +246,17 @@ impl<'a, 'h> View<'a, 'h> {
         let end = self.spans.iter().filter(|s| s.is_definite()).map(|s| s.done).max().unwrap_or(0);
         let mut watch = Watch {
             things: vec![Hull::EMPTY; 2 * dense.value_count],
+            seen_by: vec![NEVER; 2 * dense.value_count],
             mismatches: vec![(Hull::EMPTY, None); dense.initial.len()],
         };
         (0..chosen.len()).filter(|&at| !chosen[at]).for_each(|at| self.watch(&mut watch, at, end));
         // A `cas` that must stay is one more observation, so go on until nothing changes.
         loop {
             for edge in dense.edges.iter().rev() {
-                let hull = watch.things[edge.to as usize];
-                watch.things[edge.from as usize].add(hull);
-                watch.things[dense.value_count + edge.suffix as usize].add(hull);
+                let (hull, seen_by) =
+                    (watch.things[edge.to as usize], watch.seen_by[edge.to as usize]);
+                watch.add(edge.from as usize, hull, seen_by);
+                watch.add(dense.value_count + edge.suffix as usize, hull, seen_by);
             }
             let mut is_settled = true;
             for at in (0..chosen.len()).rev() {
@@ -260,25 +285,26 @@ impl<'a, 'h> View<'a, 'h> {
         }
     }
 
-    /// By thing, whether it has a source that is not `chosen`.
-    fn sourced(&self, chosen: &[bool]) -> Vec<bool> {
-        let mut is_sourced = vec![false; 2 * self.dense.value_count];
-        let kept = (0..chosen.len()).filter(|&at| !chosen[at]).filter_map(|at| self.product(at));
-        let initial = self.dense.initial.iter().map(|&value| value as usize);
-        kept.chain(initial).for_each(|thing| is_sourced[thing] = true);
-        is_sourced
+    /// By thing, the call of its first source that is not `chosen`.
+    fn first_sources(&self, chosen: &[bool]) -> Vec<u32> {
+        let mut calls = vec![NEVER; 2 * self.dense.value_count];
+        for at in (0..chosen.len()).rev().filter(|&at| !chosen[at]) {
+            self.product(at).inspect(|&thing| calls[thing] = self.spans[at].call);
+        }
+        self.dense.initial.iter().for_each(|&value| calls[value as usize] = 0);
+        calls
     }
 
-    /// A source for each observed thing that would have none: the last in time to be seen.
+    /// A source for each observed thing that would have none in time: the last that is in time,
+    /// or else the first of all.
     fn last_sources(&self, chosen: &[bool], watch: &Watch) -> Vec<usize> {
-        let (is_sourced, mut sources) = (self.sourced(chosen), FxHashMap::default());
+        let (first, mut sources) = (self.first_sources(chosen), FxHashMap::default());
         for (at, thing) in (0..chosen.len()).filter_map(|at| Some((at, self.product(at)?))) {
-            let hull = watch.things[thing];
-            if !is_sourced[thing] && hull != Hull::EMPTY {
-                let source = sources.entry(thing).or_insert(at);
-                if self.spans[at].call < hull.1 {
-                    *source = at;
-                }
+            let (seen_by, call) = (watch.seen_by[thing], self.spans[at].call);
+            if seen_by < first[thing] && call < seen_by {
+                sources.insert(thing, at);
+            } else if seen_by < NEVER && first[thing] == NEVER {
+                sources.entry(thing).or_insert(at);
             }
         }
         sources.into_values().collect()
@@ -290,18 +316,20 @@ impl<'a, 'h> View<'a, 'h> {
         for (chosen, access) in chosen.iter_mut().zip(accesses) {
             *chosen &= access.effect.mutates() && !self.appends[access.key as usize];
         }
-        let (lifetimes, is_sourced) = (self.lifetimes(&chosen), self.sourced(&chosen));
+        let (lifetimes, first) = (self.lifetimes(&chosen), self.first_sources(&chosen));
         let mut by_value = vec![Hull::EMPTY; self.dense.value_count];
         let mut by_key = vec![Hull::EMPTY; self.dense.initial.len()];
         for (at, value) in (0..chosen.len()).filter_map(|at| Some((at, self.product(at)?))) {
             if chosen[at] {
-                by_value[value].add(if is_sourced[value] { lifetimes[at] } else { Hull(0, NEVER) });
+                by_value[value].add(lifetimes[at]);
                 by_key[accesses[at].key as usize].add(lifetimes[at]);
             }
         }
         let keep = |at: usize, effect: Effect| {
-            let lost = match accesses[at].effect.needs() {
-                Some(value) => by_value[value as usize],
+            let lost = match accesses[at].effect.needs().map(|value| value as usize) {
+                Some(value) if by_value[value] == Hull::EMPTY => Hull::EMPTY,
+                Some(value) if first[value] >= self.spans[at].done => Hull(0, NEVER),
+                Some(value) => by_value[value],
                 None => by_key[accesses[at].key as usize],
             };
             let saw = lost.meets(Hull(self.spans[at].call, self.spans[at].done));

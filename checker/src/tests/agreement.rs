@@ -1,12 +1,25 @@
 //! The verdict and the witnesses, against the naive checker.
 
-use linchpin_histories::{History, Outcome};
+use linchpin_histories::{Action, History, Id, Operation, Outcome};
 use serde_json::{Value, json};
 
 use super::naive::Naive;
 use super::random::{APPEND, EVERYTHING, LOCK, READ_WRITE, REGISTER, Shape, TXN};
 use super::{seeds, show, shrinks};
 use crate::{Options, Verdict, check};
+
+/// Whether `read` is a read of a number that some write or `cas` was called in time to put there.
+fn is_sourced(history: &History, read: &Operation) -> bool {
+    let Action::Read(seen) = read.action else { return false };
+    let writes = |op: &Operation| {
+        matches!(op.action, Action::Write(new) | Action::Cas { new, .. } if new == seen)
+            && matches!(op.outcome, Outcome::Ok | Outcome::Info)
+            && op.call.position < read.done.position
+    };
+    seen != Id::NULL
+        && history.values.string(seen).is_none()
+        && history.operations.iter().any(writes)
+}
 
 /// Tells whether the history is invalid.
 fn agree(history: &History, initial: Value, shrink: bool) -> bool {
@@ -29,6 +42,16 @@ fn agree(history: &History, initial: Value, shrink: bool) -> bool {
         let witness = violation.witness.as_ref().unwrap();
         let fails = !naive.on(&witness.history).is_linearizable();
         assert!(fails && witness.minimal, "{}\n{}", show(history), show(&witness.history));
+        for (read, origin) in witness.history.operations.iter().zip(&witness.origins) {
+            let was_sourced = is_sourced(history, &history.operations[origin.operation]);
+            let is_plain = history.accesses.is_empty() && start == "null" && !origin.rewritten;
+            assert!(
+                !(is_plain && was_sourced) || is_sourced(&witness.history, read),
+                "{}\n{}",
+                show(history),
+                show(&witness.history)
+            );
+        }
         assert_eq!(witness.origins[witness.culprit].operation, violation.culprit);
     }
     expected == Verdict::Violation

@@ -7,7 +7,7 @@ use linchpin_histories::{Action, History};
 
 use super::naive::Naive;
 use super::random::{APPEND, EVERYTHING, LOCK, READ_WRITE, REGISTER, Shape, TXN};
-use super::show;
+use super::{seeds, show};
 use crate::{Limit, Options, Phase, Verdict, check};
 
 const BUSY: Shape = Shape {
@@ -39,7 +39,7 @@ fn patient() -> Options {
 
 #[test]
 fn an_atomic_store_passes() {
-    for (shape, seed) in SHAPES.into_iter().zip(0..) {
+    for (shape, seed) in seeds(1).flat_map(|seed| SHAPES.map(|shape| (shape, seed))) {
         let report = check(&shape.history(seed), &patient());
         assert_eq!(report.verdict, Verdict::Linearizable, "{shape:?}: {:?}", report.undecided);
     }

@@ -5,14 +5,14 @@
 mod agreement;
 mod large;
 mod models;
-mod naive;
-mod random;
+pub mod naive;
+pub mod random;
 mod weakenings;
 
 use linchpin_histories::{Format, History};
 
 /// The seeds for a test that by default tries `usual` histories of each kind.
-fn seeds(usual: u64) -> std::ops::Range<u64> {
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("LINCHPIN_HISTORIES").map_or(usual, |count| count.parse().unwrap())
 }
 
@@ -21,7 +21,7 @@ fn shrinks(seed: u64) -> bool {
     seed.is_multiple_of(if seed < 5000 { 5 } else { 101 })
 }
 
-fn show(history: &History) -> String {
+pub fn show(history: &History) -> String {
     let mut text = Vec::new();
     history.write(Format::JsonLines, &mut text).unwrap();
     String::from_utf8(text).unwrap()

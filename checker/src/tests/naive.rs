@@ -70,7 +70,11 @@ impl<'a> Naive<'a> {
             }
             Action::Append(suffix) => {
                 let old = get(state, op.key);
-                format!("{}{}", &old[..old.len() - 1], &text(suffix)[1..])
+                let new = format!("{}{}", &old[..old.len() - 1], &text(suffix)[1..]);
+                // Strings that begin no value are all alike, or ten time-outs would take gigabytes.
+                let mut values = (0..self.history.values.count() as u32).map(|id| text(Id(id)));
+                let is_live = values.any(|value| value.starts_with(&new[..new.len() - 1]));
+                if is_live { new } else { "\"?\"".into() }
             }
             Action::Acquire => return state.insert(op.key, "held".into()).is_none(),
             Action::Release => return state.remove(&op.key).is_some(),
