@@ -43,7 +43,12 @@ impl Nemesis {
         let mut exits = Vec::new();
         while !self.given_up {
             exits.extend(stage.cluster.exits());
-            for node in &stage.cluster.membership().all() | &stage.possible_members() {
+            let mut needed = &stage.cluster.membership().all() | &stage.possible_members();
+            if since.elapsed() > patience / 8 {
+                // A stuck cluster may be waiting for members that we believe it has removed.
+                needed.extend(stage.cluster.founders());
+            }
+            for node in needed {
                 let rested = started.get(&node).is_none_or(|at| at.elapsed() > election);
                 if rested && stage.cluster.phase(node) == Phase::Down && stage.cluster.has(node) {
                     stage.revive(node).await?;
