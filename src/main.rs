@@ -38,9 +38,14 @@ enum Command {
     #[command(hide = true)]
     Job(linchpin::run::Args),
     Check(linchpin::check::Args),
+    Probe(linchpin::probe::Args),
+    Init(linchpin::init::Args),
     Report(linchpin::report::Args),
     Convert(linchpin::convert::Args),
     Lab(linchpin::lab::Args),
+    /// Keeps the network namespace of one node
+    #[command(hide = true)]
+    Sandbox,
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(linchpin completions bash)")]
     Completions {
@@ -58,6 +63,9 @@ fn main() -> ExitCode {
         Command::Replay(args) => linchpin::replay::run(&args),
         Command::Job(args) => linchpin::run::job::serve(&args),
         Command::Check(args) => linchpin::check::run(&args),
+        Command::Probe(args) => linchpin::probe::run(&args),
+        Command::Init(args) => linchpin::init::run(&args),
+        Command::Sandbox => linchpin_cluster::keep_sandbox().map(|()| Exit::Success),
         Command::Report(args) => linchpin::report::run(&args),
         Command::Convert(args) => linchpin::convert::run(&args),
         Command::Lab(args) => linchpin::lab::run(&args),

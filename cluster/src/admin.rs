@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use minijinja::{Value, context};
+use toml::Spanned;
 
-use crate::http::Reply;
-use crate::target_file::schema::Step;
-use crate::target_file::template::Template;
+use crate::courier::Entry;
+use crate::steps::extend;
+use crate::target_file::schema::{Members, On, Step};
+use crate::target_file::template::Request;
 use crate::{Cluster, NodeId};
 
 /// What a node says of its own role.
@@ -60,7 +62,16 @@ impl Cluster {
     /// Asks `node` whether it leads.
     pub async fn claim(&self, node: NodeId, limit: Duration) -> Result<Claim> {
         let probe = self.target().file.leader.as_ref().context("the target has no [leader]")?;
-        let (_, scope) = self.ask(node, &probe.request, context! {}, limit).await?;
+        let cite = |scope: &Value| {
+            let role = if probe.when.holds(scope) { "leads" } else { "does not lead" };
+            format!("{role} ({})", self.target().cite(&probe.when.source))
+        };
+        let scope = self.ask(node, &probe.request, limit, cite).await?;
+        if let Some((node, id)) = self.node(node).zip(probe.id.as_ref())
+            && let Some(id) = id.some(&scope)
+        {
+            *node.store_id.lock().unwrap() = id;
+        }
         let term = || u64::try_from(probe.term.as_ref()?.value(&scope).ok()?).ok();
         Ok(if probe.when.holds(&scope) { Claim::Leads(term()) } else { Claim::Follows })
     }
@@ -68,13 +79,19 @@ impl Cluster {
     /// Asks `node`, which should be the leader, who belongs, and remembers that as
     /// [`Cluster::membership`]. Fails while a change is under way.
     pub async fn refresh_membership(&self, node: NodeId, limit: Duration) -> Result<Membership> {
-        let Some(probe) = &self.target().file.members else { return Ok(self.membership()) };
-        let (_, scope) = self.ask(node, &probe.request, context! {}, limit).await?;
+        // The members of an attached cluster never change, and go by names that we do not know.
+        let Some(
+            probe @ Members { request: Some(request), list: Some(list), node: Some(name), .. },
+        ) = self.target().file.members.as_ref().filter(|_| !self.is_attached())
+        else {
+            return Ok(self.membership());
+        };
+        let scope = self.ask(node, request, limit, |_| self.target().cite(&list.source)).await?;
         ensure!(probe.settled.as_ref().is_none_or(|it| it.holds(&scope)), "a change is under way");
         let mut membership = Membership::default();
-        for member in probe.list.value(&scope)?.try_iter()? {
+        for member in list.value(&scope)?.try_iter()? {
             let scope = context! { member, ..scope.clone() };
-            let name = probe.node.value(&scope)?.to_string();
+            let name = name.value(&scope)?.to_string();
             let known = self.node_named(&name);
             let known = known.with_context(|| format!("member {name:?} is none of our nodes"))?;
             if let Some(id) = &probe.id {
@@ -107,29 +124,32 @@ impl Cluster {
             Change::Transfer(node) => subject = Some(node),
         }
         after.learners = &after.learners - &after.voters;
-        let arguments = context! {
+        let mut arguments = context! {
             subject => subject.and_then(|node| self.node(node)).map(|node| node.to_value()),
             voters => self.describe(&after.voters),
             learners => self.describe(&after.learners),
         };
         let steps = self.steps(change);
         ensure!(!steps.is_empty(), "the target has no steps for this change");
-        for step in steps {
+        for step in steps.iter().map(Spanned::get_ref) {
             if step.start {
                 for &node in after.all().difference(&before.all()) {
-                    self.launch(node, &after)?;
+                    self.launch(node, &after, Some(leader))?;
                 }
             }
-            if let Some(request) = &step.request {
-                let (reply, scope) = self.ask(leader, request, arguments.clone(), limit).await?;
-                let ok = step.ok.as_ref().map_or(reply.status / 100 == 2, |ok| ok.holds(&scope));
-                ensure!(ok, "{}", self.presentable(reply.to_text()));
-            }
+            let asked = subject.filter(|_| step.on == Some(On::Subject)).unwrap_or(leader);
+            let asked = self.node(asked).with_context(|| format!("{asked} is gone"))?;
+            let captures = self.courier.try_step(step, &asked, &arguments, limit).await?;
+            arguments = extend(&arguments, captures.map_err(|it| anyhow!("{}", it.reply))?);
+        }
+        // Where the store will not tell, keeping count is all that is left.
+        if self.target().file.members.as_ref().is_some_and(|members| members.request.is_none()) {
+            *self.membership.lock().unwrap() = after;
         }
         Ok(())
     }
 
-    pub(crate) fn steps(&self, change: &Change) -> &[Step] {
+    pub(crate) fn steps(&self, change: &Change) -> &[Spanned<Step>] {
         let file = &self.target().file;
         match (change, &file.members) {
             (Change::Transfer(_), _) => file.leader.as_ref().map_or(&[], |leader| &leader.transfer),
@@ -142,18 +162,25 @@ impl Cluster {
         }
     }
 
+    /// Returns what expressions see of the reply.
     async fn ask(
         &self,
         node: NodeId,
-        request: &Template,
-        arguments: Value,
+        request: &Request,
         limit: Duration,
-    ) -> Result<(Reply, Value)> {
+        cite: impl FnOnce(&Value) -> String,
+    ) -> Result<Value> {
         let node = self.node(node).with_context(|| format!("{node} is gone"))?;
-        let scope = context! { ..arguments, ..self.scope(&node) };
-        let (_, outcome) = self.send(&node, request, &scope, limit).await?;
-        let reply = outcome.map_err(|silence| anyhow!("{}", silence.text()))?;
-        let scope = reply.scope(&scope);
-        Ok((reply, scope))
+        let scope = self.courier.scope(&node, &context! {});
+        let exchange = self.courier.send(&node, request, &scope, limit).await?;
+        let scope = exchange.outcome.as_ref().map(|reply| reply.scope(&scope));
+        self.courier.note(|| Entry {
+            node: node.id,
+            request: exchange.request.clone(),
+            reply: exchange.reply(),
+            settles: false,
+            rule: scope.as_ref().map_or_else(|_| "no reply".to_owned(), cite),
+        });
+        scope.map_err(|silence| anyhow!("{}", silence.text()))
     }
 }

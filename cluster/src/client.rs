@@ -1,17 +1,26 @@
 //! Key-value operations: a command becomes a request, and the target's rules judge the reply.
 //!
 //! Only a rule or a connection that never opened can say that a write did not happen. Anything
-//! else is unknown.
+//! else is unknown. A write is sent again only after a rule has said so, and only to one of the
+//! cluster's own nodes.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use minijinja::{Value, context};
 use serde::Serialize;
+use tokio::time::Instant;
 
-use crate::http::{Reply, Silence, abridge};
+use crate::courier::{Entry, Exchange};
+use crate::http::{Reply, Silence};
+use crate::node::Node;
 use crate::target_file::schema::{Operation, Outcome, Rule};
-use crate::{Cluster, NodeId};
+use crate::{Capability, Cluster, NodeId};
+
+/// Why an answer is unknown when the target file says nothing about the reply.
+const UNMATCHED: &str = "no rule matches a reply of status";
 
 /// What a client asks. Keys and values are text as it goes over the wire.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,32 +61,120 @@ pub enum Answer {
 pub struct Call {
     /// The meaning of the reply.
     pub answer: Answer,
-    /// What was sent.
+    /// What was sent: a line for each request, and for each reply that pointed elsewhere.
     pub request: String,
-    /// What came back.
+    /// What came back in the end.
     pub reply: String,
 }
 
-impl Cluster {
-    /// Sends `command` to `node`, once. An error means that the target file cannot express it.
-    pub async fn perform(&self, node: NodeId, command: &Command, limit: Duration) -> Result<Call> {
-        let Some(node) = self.node(node) else {
-            let answer = Answer::Rejected("the node is gone".to_owned());
-            return Ok(Call { answer, request: String::new(), reply: String::new() });
-        };
-        let (operation, arguments) = self.express(command)?;
-        let scope = context! { ..arguments, ..self.scope(&node) };
-        let (request, outcome) = self.send(&node, &operation.request, &scope, limit).await?;
-        let (answer, reply) = match outcome {
-            Ok(reply) => (self.judge(command, operation, &reply, &scope), reply.to_text()),
-            Err(Silence::Unsent(cause)) => (Answer::Rejected(cause.clone()), cause),
-            Err(Silence::Lost(cause)) => (Answer::Unknown(cause.clone()), cause),
-        };
-        Ok(Call { answer, request: self.presentable(request), reply: self.presentable(reply) })
+impl Call {
+    /// The HTTP status of the reply, if there was one. A command's is 0.
+    pub fn status(&self) -> Option<u16> {
+        let first = self.reply.split(' ').next()?;
+        if first == "exit" { Some(0) } else { first.parse().ok() }
     }
 
-    pub(crate) fn presentable(&self, text: String) -> String {
-        abridge(self.target().redact(text))
+    /// Whether there was a reply, and the target file has no rule for it.
+    pub fn is_unmatched(&self) -> bool {
+        matches!(&self.answer, Answer::Unknown(why) if why.starts_with(UNMATCHED))
+    }
+
+    fn unsent(why: &str) -> Call {
+        let answer = Answer::Rejected(why.to_owned());
+        Call { answer, request: String::new(), reply: String::new() }
+    }
+}
+
+impl Command {
+    fn written_keys(&self) -> Vec<&str> {
+        match self {
+            Command::Read { .. } => Vec::new(),
+            Command::Txn { steps } => {
+                steps.iter().filter(|step| step.value.is_some()).map(|step| &*step.key).collect()
+            }
+            Command::Write { key, .. }
+            | Command::Cas { key, .. }
+            | Command::Delete { key }
+            | Command::Append { key, .. } => vec![key],
+        }
+    }
+}
+
+impl Cluster {
+    /// Sends `command` to `node`, so that it takes effect once at most. An error means that the
+    /// target file cannot express it.
+    pub async fn perform(&self, node: NodeId, command: &Command, limit: Duration) -> Result<Call> {
+        let Some(node) = self.node(node) else { return Ok(Call::unsent("the node is gone")) };
+        let deadline = Instant::now() + limit;
+        let mut version = None;
+        if let Command::Cas { key, expected, .. } = command {
+            let by_version = self.target().file.cas.as_ref().is_some_and(Operation::is_by_version);
+            match expected {
+                None if self.allows(Capability::CasAbsent).is_err() => {
+                    return Ok(Call::unsent("the store cannot compare with absence"));
+                }
+                Some(expected) if by_version => {
+                    version = self.version_of(&node, key, expected, deadline).await?;
+                    if version.is_none() {
+                        return Ok(Call::unsent("the version of the expected value is not known"));
+                    }
+                }
+                _ => {}
+            }
+        }
+        if let Some(attachment) = self.attachment() {
+            attachment.note_keys(command.written_keys());
+        }
+        self.pursue(node, command, version, deadline).await
+    }
+
+    /// Reads the key if need be. The read goes into no history, which loses only evidence.
+    async fn version_of(
+        &self,
+        node: &Arc<Node>,
+        key: &str,
+        value: &str,
+        deadline: Instant,
+    ) -> Result<Option<Value>> {
+        let known = || self.versions.lock().unwrap().of(key, value);
+        if known().is_none() {
+            self.pursue(node.clone(), &Command::Read { key: key.into() }, None, deadline).await?;
+        }
+        Ok(known())
+    }
+
+    /// Follows hints to the leader for as long as that is safe, asking no node twice.
+    async fn pursue(
+        &self,
+        mut node: Arc<Node>,
+        command: &Command,
+        version: Option<Value>,
+        deadline: Instant,
+    ) -> Result<Call> {
+        let (operation, arguments) = self.express(command)?;
+        let serial = self.serial.fetch_add(1, Relaxed) + 1;
+        let arguments = context! { version, serial, ..arguments };
+        let (mut asked, mut story) = (Vec::new(), String::new());
+        loop {
+            asked.push(node.id);
+            let scope = self.courier.scope(&node, &arguments);
+            let limit = deadline.saturating_duration_since(Instant::now());
+            let exchange = self.courier.send(&node, &operation.request, &scope, limit).await?;
+            let (answer, hint) = self.judge(node.id, command, operation, &exchange, &scope);
+            let reply = self.courier.presentable(exchange.reply());
+            story += &self.courier.presentable(exchange.request);
+            let harmless = match answer {
+                Answer::Rejected(_) => Instant::now() < deadline,
+                Answer::Unknown(_) => command.written_keys().is_empty(),
+                Answer::Ok(_) | Answer::Mismatch => false,
+            };
+            let next = hint.filter(|_| harmless).and_then(|hint| self.node_named(&hint));
+            match next.filter(|next| !asked.contains(&next.id)) {
+                Some(next) => node = next,
+                None => return Ok(Call { answer, request: story, reply }),
+            }
+            story += &format!("\n{reply}\n");
+        }
     }
 
     fn express(&self, command: &Command) -> Result<(&Operation, Value)> {
@@ -100,25 +197,51 @@ impl Cluster {
         Ok((operation.context("the target has no such operation")?, arguments))
     }
 
+    /// The answer, and the node that the reply points to.
     fn judge(
         &self,
+        node: NodeId,
         command: &Command,
         operation: &Operation,
-        reply: &Reply,
+        exchange: &Exchange,
         outer: &Value,
-    ) -> Answer {
-        let scope = reply.scope(outer);
-        let mut rules = operation.replies.iter().chain(&self.target().file.http.replies);
-        let Some(rule) = rules.find(|rule| rule.when.holds(&scope)) else {
-            return Answer::Unknown(format!("no rule matches a reply of status {}", reply.status));
+    ) -> (Answer, Option<String>) {
+        let (mut hint, mut matched) = (None, None);
+        let answer = match &exchange.outcome {
+            Err(Silence::Unsent(cause)) => Answer::Rejected(cause.clone()),
+            Err(Silence::Lost(cause)) => Answer::Unknown(cause.clone()),
+            Ok(reply) => {
+                let scope = reply.scope(outer);
+                let mut rules = operation.replies.iter().chain(&self.target().file.http.replies);
+                matched = rules.find(|rule| rule.when.holds(&scope));
+                hint = matched.and_then(|rule| rule.leader.as_ref()?.some(&scope));
+                match matched {
+                    Some(rule) => self.apply(rule, command, reply, &scope),
+                    None => Answer::Unknown(format!("{UNMATCHED} {}", reply.status)),
+                }
+            }
         };
+        self.courier.note(|| Entry {
+            node,
+            request: exchange.request.clone(),
+            reply: exchange.reply(),
+            settles: matches!(answer, Answer::Ok(_) | Answer::Mismatch),
+            rule: matched.map_or("none".to_owned(), |Rule { outcome, when, .. }| {
+                let outcome = format!("{outcome:?}").to_lowercase();
+                format!("{outcome} ({})", self.target().cite(&when.source))
+            }),
+        });
+        (answer, hint.map(|hint| hint.to_string()))
+    }
+
+    fn apply(&self, rule: &Rule, command: &Command, reply: &Reply, scope: &Value) -> Answer {
         let error = || {
-            let text = rule.error.as_ref().and_then(|error| error.value(&scope).ok());
-            self.presentable(text.map_or_else(|| reply.to_text(), |text| text.to_string()))
+            let text = rule.error.as_ref().and_then(|error| error.some(scope));
+            self.courier.presentable(text.map_or_else(|| reply.to_text(), |text| text.to_string()))
         };
-        match (rule.outcome, command) {
-            (Outcome::Ok, _) => values(command, rule, &scope)
-                .map_or_else(|e| Answer::Unknown(e.to_string()), Answer::Ok),
+        let answer = match (rule.outcome, command) {
+            (Outcome::Ok, _) => values(command, rule, scope)
+                .map_or_else(|e| Answer::Unknown(format!("{e:#}")), Answer::Ok),
             (Outcome::Missing, Command::Read { .. }) => Answer::Ok(vec![None]),
             (Outcome::Missing, Command::Delete { .. }) => Answer::Ok(Vec::new()),
             (Outcome::Missing, Command::Cas { expected: Some(_), .. })
@@ -127,7 +250,20 @@ impl Cluster {
             (Outcome::Unknown | Outcome::Missing | Outcome::Mismatch, _) => {
                 Answer::Unknown(error())
             }
+        };
+        let held = match (command, &answer) {
+            (Command::Read { key }, Answer::Ok(values)) => Some(key).zip(values[0].as_ref()),
+            (Command::Write { key, value } | Command::Cas { key, value, .. }, Answer::Ok(_)) => {
+                Some((key, value))
+            }
+            _ => None,
+        };
+        if let Some(((key, value), version)) = held.zip(rule.version.as_ref())
+            && let Some(version) = version.some(scope)
+        {
+            self.versions.lock().unwrap().learn(key, value, version);
         }
+        answer
     }
 }
 

@@ -1,34 +1,37 @@
-//! A store running on this machine: its nodes, their processes and the network between them.
+//! A running store: its nodes, and the faults that it allows.
 //!
-//! Dropping a cluster kills every node and removes its data, and so does the death of linchpin.
+//! A cluster that we launched dies with this value, or with linchpin, and its data is removed. One
+//! that we attached to is left as it was found.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::DirBuilder;
-use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, bail, ensure};
 use minijinja::{Value, context};
-use reqwest::header::{HeaderMap, HeaderName};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::guard::Guard;
-use crate::http::{Http, Reply, Request, Silence};
-use crate::network::Network;
-use crate::node::{Node, Process};
-use crate::target_file::template::Template;
-use crate::{Change, Exit, Links, Membership, NodeId, Phase, Target};
+use crate::attach::{Attachment, Fault};
+use crate::courier::Courier;
+use crate::launch::{Launcher, Process};
+use crate::node::Node;
+use crate::versions::Versions;
+use crate::{
+    Change, Endpoints, Entry, Exit, Links, Membership, NodeId, Phase, Target, Vigil, program,
+};
+
+/// A cluster that runs already has no excuse to take longer.
+const ATTACHED_START_TIME: Duration = Duration::from_secs(30);
 
 /// Something that not every store or cluster allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Capability {
     Cas,
+    /// A compare-and-set that expects the key to be absent.
+    CasAbsent,
     Delete,
     Append,
     Txn,
@@ -46,80 +49,98 @@ pub enum Capability {
 /// A running store.
 #[derive(Debug)]
 pub struct Cluster {
-    target: Target,
-    nodes: RwLock<BTreeMap<NodeId, Arc<Node>>>,
+    pub(crate) courier: Arc<Courier>,
     pub(crate) membership: Mutex<Membership>,
+    pub(crate) versions: Mutex<Versions>,
+    /// Numbers the operations.
+    pub(crate) serial: AtomicU64,
+    nodes: RwLock<BTreeMap<NodeId, Arc<Node>>>,
     founders: BTreeSet<NodeId>,
-    last_node: AtomicU32,
-    network: Arc<Network>,
-    http: Http,
-    /// What every template sees.
-    globals: Value,
-    run: String,
-    logs: PathBuf,
-    scratch: PathBuf,
-    _scratch_guard: Guard,
+    home: Home,
+}
+
+/// Who runs the nodes.
+#[derive(Debug)]
+enum Home {
+    Launched(Box<Launcher>),
+    Attached(Arc<Attachment>),
 }
 
 impl Cluster {
-    /// Starts `size` nodes, each writing its output into `logs`. They may not be ready yet.
+    /// Starts `size` nodes, each writing its output into `logs`. [`Cluster::set_up`] comes next.
     pub async fn start(target: Target, size: u32, logs: &Path) -> Result<Cluster> {
-        // Every request that hangs holds a connection.
-        let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        std::fs::create_dir_all(logs)
-            .with_context(|| format!("cannot create {}", logs.display()))?;
-        let scratch = tempfile::Builder::new().prefix("linchpin-").tempdir();
-        let scratch =
-            scratch.context("cannot make a scratch folder; set TMPDIR to a writable one")?;
-        // Nodes that are dying may still write.
-        let remove = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
-        let guard = Guard::new(remove, &[scratch.path().as_os_str()])?;
-        let run = format!("linchpin-{:012x}", rand::random::<u64>() >> 16);
-        let founders: BTreeSet<NodeId> = (1..=size).map(NodeId).collect();
-        let cluster = Cluster {
-            globals: context! { run, ..Value::from_serialize(&target.variables) },
-            target,
-            nodes: RwLock::default(),
-            membership: Mutex::new(Membership {
-                voters: founders.clone(),
-                ..Membership::default()
-            }),
-            founders,
-            last_node: AtomicU32::new(0),
-            network: Arc::default(),
-            http: Http::new()?,
-            run,
-            logs: logs.to_owned(),
-            scratch: std::path::absolute(scratch.keep())?,
-            _scratch_guard: guard,
-        };
-        for _ in 0..size {
-            cluster.create_node()?;
-        }
-        for &node in &cluster.founders {
+        let courier = Arc::new(Courier::new(target, false)?);
+        let launcher = Launcher::new(courier.clone(), logs)?;
+        let nodes = (0..size).map(|_| launcher.create(false)).collect::<Result<_>>()?;
+        let cluster = Cluster::new(courier, nodes, Home::Launched(launcher.into()));
+        let staged = cluster.target().file.setup.iter().any(|step| step.get_ref().start);
+        for &node in cluster.founders.iter().filter(|node| node.0 == 1 || !staged) {
             cluster.restart(node).await?;
         }
         Ok(cluster)
     }
 
+    /// Finds what serves `endpoints`, and changes nothing yet. [`Cluster::set_up`] comes next.
+    pub async fn attach(target: Target, endpoints: &Endpoints) -> Result<Cluster> {
+        let secure = endpoints.urls.iter().any(|url| url.to_lowercase().contains("https://"));
+        let courier = Arc::new(Courier::new(target, secure)?);
+        let attachment = Attachment::new(courier.clone(), endpoints).await?;
+        Ok(Cluster::new(courier, attachment.nodes(), Home::Attached(attachment)))
+    }
+
+    fn new(courier: Arc<Courier>, nodes: Vec<Arc<Node>>, home: Home) -> Cluster {
+        // Every request that hangs holds a connection.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let founders: BTreeSet<NodeId> = nodes.iter().map(|node| node.id).collect();
+        let membership = Membership { voters: founders.clone(), ..Membership::default() };
+        Cluster {
+            courier,
+            membership: Mutex::new(membership),
+            versions: Mutex::default(),
+            serial: AtomicU64::new(0),
+            nodes: RwLock::new(nodes.into_iter().map(|node| (node.id, node)).collect()),
+            founders,
+            home,
+        }
+    }
+
     /// The store's description.
     pub fn target(&self) -> &Target {
-        &self.target
+        &self.courier.target
     }
 
     /// A name that no other run has, to put before keys.
     pub fn run_name(&self) -> &str {
-        &self.run
+        &self.courier.run
+    }
+
+    /// Whether the cluster was running before we came.
+    pub fn is_attached(&self) -> bool {
+        self.attachment().is_some()
+    }
+
+    /// What was found behind each endpoint of an attached cluster.
+    pub fn findings(&self) -> Vec<String> {
+        self.attachment().map(|attachment| attachment.findings()).unwrap_or_default()
+    }
+
+    /// Each request since the last call. None are kept before the first call.
+    pub fn transcript(&self) -> Vec<Entry> {
+        self.courier.transcript()
     }
 
     /// Says why not, if this cluster does not allow something.
     pub fn allows(&self, capability: Capability) -> Result<(), &'static str> {
-        let file = &self.target.file;
+        let file = &self.target().file;
         let can = |change| !self.steps(&change).is_empty();
         let any = NodeId(0);
         let (allowed, why_not) = match capability {
             Capability::Cas => (file.cas.is_some(), "the target has no [cas]"),
+            Capability::CasAbsent => (
+                file.cas.as_ref().is_some_and(|cas| cas.creates != Some(false)),
+                "the target's [cas] creates no keys",
+            ),
             Capability::Delete => (file.delete.is_some(), "the target has no [delete]"),
             Capability::Append => (file.append.is_some(), "the target has no [append]"),
             Capability::Txn => (file.txn.is_some(), "the target has no [txn]"),
@@ -128,11 +149,16 @@ impl Cluster {
                 (self.founders.len() > 1, "one node has no links")
             }
             Capability::Pause => (true, ""),
-            Capability::Kill => (file.node.durable, "the target's nodes are not durable"),
+            Capability::Kill => (
+                file.node.as_ref().is_none_or(|node| node.durable),
+                "the target's nodes are not durable",
+            ),
             Capability::Transfer => {
                 (can(Change::Transfer(any)), "the target has no leader.transfer")
             }
-            Capability::Members => (file.members.is_some(), "the target has no [members]"),
+            Capability::Members => {
+                (can(Change::Add(any)) && can(Change::Remove(any)), "the target has no [members]")
+            }
             Capability::Learners => (
                 can(Change::AddLearner(any)) && can(Change::Promote(any)),
                 "the target has no members.add_learner and members.promote",
@@ -141,23 +167,67 @@ impl Cluster {
                 (can(Change::Voters(BTreeSet::new())), "the target has no members.change")
             }
         };
-        if allowed { Ok(()) } else { Err(why_not) }
+        match &self.home {
+            _ if !allowed => Err(why_not),
+            Home::Launched(launcher) => launcher.allows(capability),
+            Home::Attached(attachment) => attachment.allows(capability),
+        }
     }
 
-    /// The first line that the target's version command prints.
+    /// The first line that the target's version command prints. The program here says nothing of
+    /// an attached cluster.
     pub async fn version(&self) -> Option<String> {
-        let mut command = tokio::process::Command::from(
-            self.command(&self.target.file.node.version, &self.globals).ok()?,
-        );
-        let output =
-            tokio::time::timeout(Duration::from_secs(5), command.kill_on_drop(true).output());
-        let text = output.await.ok()?.ok()?.stdout;
-        Some(self.presentable(String::from_utf8_lossy(&text).lines().next()?.to_owned()))
+        let node = self.target().file.node.as_ref().filter(|_| !self.is_attached())?;
+        let words = program::words(&node.version, &self.courier.globals()).ok()?;
+        let output = program::run(&words, "", Duration::from_secs(10)).await.ok()??;
+        Some(self.courier.presentable(output.stdout.lines().next()?.to_owned()))
     }
 
     /// The links between nodes.
     pub fn links(&self) -> &Links {
-        &self.network.links
+        match &self.home {
+            Home::Launched(launcher) => &launcher.network.links,
+            Home::Attached(attachment) => &attachment.links,
+        }
+    }
+
+    /// Fails if the nodes have come to serve without a word to each other over the links, so that
+    /// faults on them would do nothing.
+    pub fn ensure_links_are_used(&self) -> Result<()> {
+        ensure!(
+            self.launcher().map_or(true, |launcher| launcher.network.has_relayed()),
+            "no node has dialled another through the relay, so partitions and delays would do \
+             nothing. Tell each node to reach its peers at their `peer` addresses, or set \
+             network = \"sandbox\" in [node]"
+        );
+        Ok(())
+    }
+
+    /// Returns only if the links are not as they were set.
+    pub async fn failure(&self) -> Error {
+        match self.attachment() {
+            Some(attachment) => attachment.failure().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// A wait for the cluster to serve.
+    pub fn vigil(&self) -> Vigil {
+        Vigil::new(if self.is_attached() {
+            ATTACHED_START_TIME
+        } else {
+            self.target().start_time()
+        })
+    }
+
+    /// The lines that end the message of a wait that was given up.
+    pub fn start_up_advice(&self) -> String {
+        self.launcher().map(Launcher::advice).unwrap_or_default()
+    }
+
+    /// Fails if a node has ended by itself.
+    pub fn ensure_none_ended(&self) -> Result<()> {
+        self.exits().first().map_or(Ok(()), |exit| bail!("{exit}"))
     }
 
     /// The nodes that the cluster began with.
@@ -182,74 +252,70 @@ impl Cluster {
 
     /// What a node's process is doing.
     pub fn phase(&self, node: NodeId) -> Phase {
-        self.node(node).map_or(Phase::Down, |node| node.phase())
+        match &self.home {
+            Home::Launched(launcher) => launcher.phase(node),
+            Home::Attached(attachment) => attachment.phase(node),
+        }
     }
 
     /// Gives a new node its addresses and an empty folder. A [`Change`] starts it.
     pub fn create_node(&self) -> Result<NodeId> {
-        let id = NodeId(self.last_node.fetch_add(1, Ordering::Relaxed) + 1);
-        let (site, dir) = (self.network.open_site(id)?, self.scratch.join(id.to_string()));
-        DirBuilder::new()
-            .mode(0o700)
-            .create(&dir)
-            .with_context(|| format!("cannot create {}", dir.display()))?;
-        let fields = context! {
-            name => id.to_string(),
-            number => id.0,
-            joins => !self.founders.contains(&id),
-            dir => dir.to_string_lossy(),
-            client => site.client.to_string(),
-            listen => site.listen.to_string(),
-            peer => site.peer.to_string(),
-        };
-        let log = self.logs.join(format!("{id}.log"));
-        let (store_id, process) = (Mutex::new(Value::from(id.0)), Mutex::default());
-        let node = Node { id, site, dir, log, fields, store_id, process };
-        self.nodes.write().unwrap().insert(id, Arc::new(node));
-        Ok(id)
+        let node = self.launcher()?.create(true)?;
+        self.nodes.write().unwrap().insert(node.id, node.clone());
+        Ok(node.id)
     }
 
     /// Starts a node on whatever data it has, unless it runs already.
     pub async fn restart(&self, node: NodeId) -> Result<()> {
-        self.launch(node, &self.membership())
+        match &self.home {
+            Home::Launched(_) => self.launch(node, &self.membership(), None),
+            Home::Attached(attachment) => attachment.cure(node, Fault::Kill).await,
+        }
     }
 
     /// Kills nodes with SIGKILL, all at one instant.
     pub async fn kill(&self, nodes: &BTreeSet<NodeId>) -> Result<()> {
-        let take = |&node| self.node(node)?.process.lock().unwrap().take();
-        let mut dying: Vec<Process> = nodes.iter().filter_map(take).collect();
-        dying.iter_mut().for_each(Process::kill);
-        Ok(tokio::task::spawn_blocking(|| drop(dying)).await?)
+        match &self.home {
+            Home::Launched(launcher) => launcher.kill(nodes).await,
+            Home::Attached(attachment) => attachment.inflict(nodes, Fault::Kill).await,
+        }
     }
 
     /// Stops a node with SIGSTOP.
     pub async fn pause(&self, node: NodeId) -> Result<()> {
-        self.with_process(node, Process::pause)
+        match &self.home {
+            Home::Launched(launcher) => launcher.with_process(node, Process::pause),
+            Home::Attached(attachment) => attachment.inflict(&[node].into(), Fault::Pause).await,
+        }
     }
 
     /// Lets a paused node go on.
     pub async fn resume(&self, node: NodeId) -> Result<()> {
-        self.with_process(node, Process::resume)
+        match &self.home {
+            Home::Launched(launcher) => launcher.with_process(node, Process::resume),
+            Home::Attached(attachment) => attachment.cure(node, Fault::Pause).await,
+        }
     }
 
     /// Kills a node and frees its data and addresses. It must not be a member.
     pub async fn discard(&self, node: NodeId) -> Result<()> {
-        self.kill(&BTreeSet::from([node])).await?;
-        self.network.forget(node);
-        let Some(node) = self.nodes.write().unwrap().remove(&node) else { return Ok(()) };
-        Ok(tokio::task::spawn_blocking(move || std::fs::remove_dir_all(&node.dir)).await??)
+        let launcher = self.launcher()?;
+        self.nodes.write().unwrap().remove(&node);
+        launcher.discard(node).await
     }
 
     /// The nodes that have ended by themselves since the last call.
     pub fn exits(&self) -> Vec<Exit> {
-        let nodes = self.nodes.read().unwrap();
-        let exits = nodes.values().filter_map(|node| node.reap());
-        exits.map(|exit| Exit { last_words: self.target.redact(exit.last_words), ..exit }).collect()
+        self.launcher().map(Launcher::exits).unwrap_or_default()
     }
 
-    /// Kills every node now, even if tasks still hold the cluster.
+    /// Kills every node now, even if tasks still hold the cluster. Of an attached cluster it undoes
+    /// every fault instead, and deletes the keys that we wrote.
     pub async fn stop(&self) -> Result<()> {
-        self.kill(&self.nodes()).await
+        let Some(attachment) = self.attachment() else { return self.kill(&self.nodes()).await };
+        let restored = attachment.restore().await;
+        self.delete_keys(attachment.take_keys()).await;
+        restored
     }
 
     pub(crate) fn node(&self, node: NodeId) -> Option<Arc<Node>> {
@@ -264,84 +330,30 @@ impl Cluster {
         nodes.iter().filter_map(|&node| Some(self.node(node)?.to_value())).collect()
     }
 
-    pub(crate) fn scope(&self, node: &Node) -> Value {
-        context! { node => node.to_value(), ..self.globals.clone() }
-    }
-
-    /// Returns the request as text, and its outcome. An error is a fault in the target file.
-    pub(crate) async fn send(
+    /// `leader` is the node that was asked to let this one in, if it is joining now.
+    pub(crate) fn launch(
         &self,
-        node: &Node,
-        request: &Template,
-        scope: &Value,
-        limit: Duration,
-    ) -> Result<(String, Result<Reply, Silence>)> {
-        let request = Request::parse(&request.render(scope)?, node.site.client)?;
-        let mut headers = HeaderMap::new();
-        for (name, value) in &self.target.file.http.headers {
-            let invalid = || format!("the header `{name}` is not valid HTTP");
-            let value = value.render(scope)?.try_into().with_context(invalid)?;
-            headers.insert(HeaderName::try_from(name).with_context(invalid)?, value);
-        }
-        let text = request.to_text();
-        let outcome = self.http.send(request, headers, limit).await;
-        if outcome.is_ok()
-            && let Some(process) = &mut *node.process.lock().unwrap()
-        {
-            process.has_served = true;
-        }
-        Ok((text, outcome))
-    }
-
-    pub(crate) fn launch(&self, id: NodeId, membership: &Membership) -> Result<()> {
-        let node = self.node(id).with_context(|| format!("{id} is gone"))?;
-        let settings = &self.target.file.node;
-        let scope = context! {
-            members => self.describe(&(&membership.all() | &BTreeSet::from([id]))),
+        node: NodeId,
+        membership: &Membership,
+        leader: Option<NodeId>,
+    ) -> Result<()> {
+        let value = |node: Option<NodeId>| Some(self.node(node?)?.to_value());
+        let other = membership.voters.iter().copied().find(|&voter| voter != node);
+        let arguments = context! {
+            members => self.describe(&(&membership.all() | &BTreeSet::from([node]))),
             founders => self.describe(&self.founders),
-            ..self.scope(&node)
+            first => value(self.founders.first().copied()),
+            leader => value(leader.or(other).or(Some(node))),
         };
-        let mut command = self.command(&settings.command, &scope)?;
-        // Peers must reach the relay directly, whatever the user's shell says.
-        command.current_dir(&node.dir).env("NO_PROXY", "*").env("no_proxy", "*");
-        for (name, value) in &settings.env {
-            command.env(name, value.render(&scope)?);
-        }
-        let program = command.get_program().display().to_string();
-        let mut process = node.process.lock().unwrap();
-        if process.is_none() {
-            let spawned = Process::spawn(command, &node.log).map_err(|error| {
-                match error.downcast_ref().map(std::io::Error::kind) {
-                    Some(ErrorKind::NotFound) => {
-                        let cure = settings.install.as_deref().unwrap_or("Check `node.command`.");
-                        anyhow!("cannot find the program `{program}`. {cure}")
-                    }
-                    _ => error.context(format!("cannot start `{program}`")),
-                }
-            })?;
-            self.network.enrol(id, spawned.group());
-            *process = Some(spawned);
-        }
-        Ok(())
+        self.launcher()?.launch(node, &arguments)
     }
 
-    /// No shell is involved, so each word stays one argument. Empty words are left out.
-    fn command(&self, words: &[Template], scope: &Value) -> Result<Command> {
-        let words: Vec<String> =
-            words.iter().map(|word| word.render(scope)).collect::<Result<_>>()?;
-        let (program, arguments) = words.split_first().context("the command is empty")?;
-        // Nodes run in their own folders, but the user meant a path from here.
-        let mut command = match program.contains('/') {
-            true => Command::new(std::path::absolute(program)?),
-            false => Command::new(program),
-        };
-        command.args(arguments.iter().filter(|word| !word.is_empty()));
-        Ok(command)
+    pub(crate) fn attachment(&self) -> Option<&Arc<Attachment>> {
+        if let Home::Attached(attachment) = &self.home { Some(attachment) } else { None }
     }
 
-    fn with_process(&self, node: NodeId, act: fn(&mut Process) -> Result<()>) -> Result<()> {
-        let found = self.node(node).with_context(|| format!("{node} is gone"))?;
-        let mut process = found.process.lock().unwrap();
-        act(process.as_mut().with_context(|| format!("{node} is not running"))?)
+    fn launcher(&self) -> Result<&Launcher> {
+        let launcher = if let Home::Launched(it) = &self.home { Some(&**it) } else { None };
+        launcher.context("the nodes of an attached cluster are not ours to add or remove")
     }
 }

@@ -4,6 +4,7 @@
 //! kernel closes that pipe however we die.
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
@@ -19,7 +20,7 @@ impl Guard {
     pub fn new(script: &str, arguments: &[&OsStr]) -> Result<Guard> {
         let shell = Command::new("/bin/sh")
             .arg("-c")
-            .arg(format!("trap '' HUP INT TERM; read -r _; {script}"))
+            .arg(format!("trap '' HUP INT TERM; read -r _ || {{ {script}; }}"))
             .arg("linchpin-guard")
             .args(arguments)
             .process_group(0)
@@ -28,6 +29,23 @@ impl Guard {
             .stderr(Stdio::null())
             .spawn();
         Ok(Guard(shell.context("cannot start /bin/sh")?))
+    }
+
+    /// Stands by to undo a fault with `cure`. The fault may still be on its way when we die, so the
+    /// cure is given again a little later or, if it is `patient`, only then.
+    pub fn against(cure: &[String], patient: bool) -> Result<Guard> {
+        let script = match patient {
+            true => r#"sleep 2; "$@""#,
+            false => r#""$@"; sleep 2; "$@""#,
+        };
+        Guard::new(script, &Vec::from_iter(cure.iter().map(OsStr::new)))
+    }
+
+    /// Lets the guard go without running its command.
+    pub fn dismiss(mut self) {
+        if let Some(pipe) = &mut self.0.stdin {
+            let _ = pipe.write_all(b"\n");
+        }
     }
 
     /// The guard's process id, which is also its group's. It cannot be reused while we hold it.

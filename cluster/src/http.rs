@@ -1,15 +1,16 @@
 //! One HTTP exchange, sent at most once.
 
 use std::error::Error;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use minijinja::{Value, context};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Method, Url, redirect, retry};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Certificate, Client, Identity, Method, Url, redirect, retry};
 
-const MAX_REPLY_BYTES: usize = 16 << 20;
+use crate::program::Output;
+
+pub const MAX_REPLY_BYTES: usize = 16 << 20;
 const MAX_SHOWN_BYTES: usize = 600;
 
 #[derive(Debug)]
@@ -22,10 +23,23 @@ pub struct Request {
     body: String,
 }
 
+/// The paths of PEM files.
+#[derive(Debug)]
+pub struct Credentials {
+    pub ca: Option<String>,
+    pub cert: Option<String>,
+    pub key: Option<String>,
+}
+
+/// What came back from a request, or from the command that stood in for one.
 #[derive(Debug)]
 pub struct Reply {
+    /// The exit code, for a command.
     pub status: u16,
     pub body: String,
+    headers: HeaderMap,
+    /// Only a command has it.
+    stderr: Option<String>,
 }
 
 /// Why there is no whole reply.
@@ -38,15 +52,18 @@ pub enum Silence {
 }
 
 impl Request {
-    /// Reads `METHOD /path body`. The path's leading slash keeps the request on `host`.
-    pub fn parse(text: &str, host: SocketAddr) -> Result<Request> {
-        let mut parts = text.trim_start().splitn(3, char::is_whitespace);
-        let (method, path) = (parts.next().unwrap_or(""), parts.next().unwrap_or(""));
+    /// Reads `METHOD /path body`. The path's leading slash keeps the request on the host of `base`.
+    pub fn parse(text: &str, base: &Url) -> Result<Request> {
+        fn word(text: &str) -> (&str, &str) {
+            text.trim_start().split_once(char::is_whitespace).unwrap_or((text.trim_start(), ""))
+        }
+        let (method, rest) = word(text);
+        let (path, body) = word(rest);
         ensure!(path.starts_with('/'), "`{text}` is no request: write METHOD /path, then any body");
         Ok(Request {
             method: method.parse().with_context(|| format!("`{method}` is no HTTP method"))?,
-            url: Url::parse(&format!("http://{host}{path}"))?,
-            body: parts.next().unwrap_or("").to_owned(),
+            url: Url::parse(&format!("{}{path}", base.as_str().trim_end_matches('/')))?,
+            body: body.trim_start().to_owned(),
         })
     }
 
@@ -62,26 +79,70 @@ impl Reply {
     /// What expressions see, on top of `outer`.
     pub fn scope(&self, outer: &Value) -> Value {
         let json: Value = serde_json::from_str(&self.body).unwrap_or_default();
-        context! { status => self.status, body => self.body.as_str(), json, ..outer.clone() }
+        let headers = self.headers.iter();
+        let headers = headers.filter_map(|(name, text)| Some((name.as_str(), text.to_str().ok()?)));
+        context! {
+            status => self.status,
+            body => self.body.as_str(),
+            json,
+            headers => Value::from_iter(headers),
+            stderr => self.stderr.as_deref().unwrap_or(""),
+            ..outer.clone()
+        }
+    }
+
+    pub fn is_success(&self) -> bool {
+        if self.stderr.is_some() { self.status == 0 } else { self.status / 100 == 2 }
     }
 
     pub fn to_text(&self) -> String {
-        format!("{} {}", self.status, self.body.trim_end())
+        let (status, body) = (self.status, self.body.trim_end());
+        let location = self.headers.get(LOCATION).and_then(|text| text.to_str().ok());
+        let text = match (&self.stderr, location) {
+            (Some(stderr), _) => format!("exit {status} {body} {stderr}"),
+            (None, Some(location)) => format!("{status} (location: {location}) {body}"),
+            (None, None) => format!("{status} {body}"),
+        };
+        text.trim_end().to_owned()
+    }
+}
+
+impl From<Output> for Reply {
+    fn from(Output { code, stdout, stderr }: Output) -> Reply {
+        Reply { status: code, body: stdout, headers: HeaderMap::new(), stderr: Some(stderr) }
     }
 }
 
 impl Http {
-    pub fn new() -> Result<Http> {
+    /// Without a CA of its own, a client that is `secure` trusts those of the system.
+    pub fn new(credentials: &Credentials, secure: bool) -> Result<Http> {
+        // It lacks post-quantum key exchange, which throwaway keys and values can do without.
+        #[allow(deprecated)]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         // Each default that is turned off here can send a write twice, or hide that it was sent.
-        let client = Client::builder()
+        let mut client = Client::builder()
             .no_proxy()
             .http1_only()
             .redirect(redirect::Policy::none())
             .retry(retry::never())
             .pool_max_idle_per_host(64)
-            .pool_idle_timeout(Duration::from_secs(10))
-            .build()?;
-        Ok(Http(client))
+            .pool_idle_timeout(Duration::from_secs(10));
+        let read = |path| std::fs::read(path).with_context(|| format!("cannot read {path}"));
+        if let Some(path) = &credentials.ca {
+            let authorities = Certificate::from_pem_bundle(&read(path)?).unwrap_or_default();
+            ensure!(!authorities.is_empty(), "{path} holds no PEM certificate");
+            client = client.tls_certs_only(authorities);
+        } else if !secure {
+            client = client.tls_certs_only([]);
+        }
+        ensure!(credentials.cert.is_some() || credentials.key.is_none(), "a key needs its `cert`");
+        if let Some(cert) = &credentials.cert {
+            let key = credentials.key.as_ref().unwrap_or(cert);
+            let identity = Identity::from_pem(&[read(cert)?, read(key)?].join(&b'\n'));
+            let invalid = || format!("{cert} and {key} are no PEM certificate and its key");
+            client = client.identity(identity.with_context(invalid)?);
+        }
+        Ok(Http(client.build().context("cannot set up TLS")?))
     }
 
     pub async fn send(
@@ -108,6 +169,8 @@ impl Http {
             Ok(Reply {
                 status: response.status().as_u16(),
                 body: String::from_utf8_lossy(&body).into_owned(),
+                headers: std::mem::take(response.headers_mut()),
+                stderr: None,
             })
         };
         let outcome = tokio::time::timeout(limit, exchange).await;

@@ -1,18 +1,12 @@
-//! One node: its addresses, its data, and the process group that serves it.
+//! One node, as the rest of the crate sees it however it runs.
 
 use std::fmt;
-use std::fs::OpenOptions;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
-use anyhow::Result;
-use minijinja::Value;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-
-use crate::guard::Guard;
-use crate::network::Site;
+use minijinja::{Value, context};
+use reqwest::Url;
 
 /// A node's number, from 1. Numbers are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,102 +52,63 @@ impl fmt::Display for Exit {
 #[derive(Debug)]
 pub(crate) struct Node {
     pub id: NodeId,
-    pub site: Site,
-    pub dir: PathBuf,
-    pub log: PathBuf,
-    /// What templates see as `node`, but for its `id`.
-    pub fields: Value,
+    /// Where we reach it. A container that restarts may move.
+    pub url: Mutex<Url>,
+    /// Each `host:port` by which the store may know it.
+    pub addresses: Vec<String>,
+    /// The words that make a command run on its network.
+    pub enter: Vec<String>,
     /// The name that the store knows it by, once seen.
     pub store_id: Mutex<Value>,
-    pub process: Mutex<Option<Process>>,
+    /// Whether it has answered since it last started.
+    pub has_served: AtomicBool,
+    fields: Value,
 }
 
 impl Node {
-    pub fn phase(&self) -> Phase {
-        match &*self.process.lock().unwrap() {
-            None => Phase::Down,
-            Some(process) if process.paused => Phase::Paused,
-            Some(_) => Phase::Running,
+    /// Templates see `fields` beside those that every node has.
+    pub fn new(id: NodeId, url: Url, addresses: Vec<String>, fields: Value) -> Node {
+        let (name, number) = (id.to_string(), id.0);
+        Node {
+            id,
+            url: Mutex::new(url),
+            addresses,
+            enter: Vec::new(),
+            store_id: Mutex::new(number.into()),
+            has_served: AtomicBool::new(false),
+            fields: context! { name, number, index => number - 1, first => number == 1, ..fields },
         }
     }
 
     pub fn to_value(&self) -> Value {
-        minijinja::context! { id => self.store_id.lock().unwrap().clone(), ..self.fields.clone() }
+        context! { id => self.store_id.lock().unwrap().clone(), ..self.fields.clone() }
     }
 
-    /// Whether `text`, from a store, means this node: its name, number or one of its addresses.
+    /// Whether `text`, from a store, means this node: its name, id or one of its addresses.
     pub fn answers_to(&self, text: &str) -> bool {
-        let address = text.rsplit("://").next().unwrap_or(text).split('/').next().unwrap_or(text);
-        [self.id.to_string(), self.id.0.to_string()].iter().any(|name| name == text)
-            || self.site.addresses().iter().any(|own| own.to_string() == address)
-    }
-
-    /// Notices a process that has ended by itself, once.
-    pub fn reap(&self) -> Option<Exit> {
-        let mut process = self.process.lock().unwrap();
-        let status = process.as_mut()?.child.try_wait().ok()??;
-        let had_served = process.take()?.has_served;
-        Some(Exit { node: self.id, status, had_served, last_words: self.last_words() })
-    }
-
-    pub fn last_words(&self) -> String {
-        let log = std::fs::read(&self.log).unwrap_or_default();
-        let tail = String::from_utf8_lossy(&log[log.len().saturating_sub(2000)..]);
-        let lines: Vec<&str> = tail.lines().collect();
-        lines[lines.len().saturating_sub(8)..].join("\n")
+        let address = text.split_once("://").map_or(text, |(_, rest)| rest);
+        let address = address.split(['/', '?']).next().unwrap_or(address);
+        let names =
+            [self.id.to_string(), self.id.0.to_string(), self.store_id.lock().unwrap().to_string()];
+        let local = |address: &str| address.replace("localhost:", "127.0.0.1:");
+        names.iter().any(|name| name == text)
+            || self.addresses.iter().any(|own| local(own) == local(address))
     }
 }
 
-/// A program and all that it forks. Dropping it kills them.
-#[derive(Debug)]
-pub(crate) struct Process {
-    child: Child,
-    guard: Guard,
-    paused: bool,
-    pub has_served: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Process {
-    /// The program joins the group of a guard that is already waiting, so it can never be orphaned.
-    pub fn spawn(mut command: Command, log: &Path) -> Result<Process> {
-        let guard = Guard::new("kill -KILL 0", &[])?;
-        let log = OpenOptions::new().create(true).append(true).open(log)?;
-        let child = command
-            .process_group(guard.pid().as_raw_pid())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log)
-            .spawn()?;
-        Ok(Process { child, guard, paused: false, has_served: false })
-    }
-
-    pub fn group(&self) -> Pid {
-        self.guard.pid()
-    }
-
-    pub fn pause(&mut self) -> Result<()> {
-        kill_process_group(self.group(), Signal::STOP)?;
-        kill_process(self.guard.pid(), Signal::CONT)?;
-        self.paused = true;
-        Ok(())
-    }
-
-    pub fn resume(&mut self) -> Result<()> {
-        kill_process_group(self.group(), Signal::CONT)?;
-        self.paused = false;
-        Ok(())
-    }
-
-    /// Sends the signal without waiting, so that several nodes can die at one instant.
-    pub fn kill(&mut self) {
-        let _ = kill_process_group(self.group(), Signal::KILL);
-        let _ = self.child.kill();
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        self.kill();
-        let _ = self.child.wait();
+    #[test]
+    fn a_node_answers_to_its_own_names_only() {
+        let url = "http://127.0.0.1:80".parse().unwrap();
+        let node = Node::new(NodeId(2), url, vec!["127.0.0.1:80".into()], context! {});
+        for own in ["n2", "2", "localhost:80", "https://127.0.0.1:80/kv/a?b=http://c"] {
+            assert!(node.answers_to(own), "{own}");
+        }
+        for other in ["", "n1", "127.0.0.1:8080", "http://127.0.0.1:80@elsewhere/"] {
+            assert!(!node.answers_to(other), "{other}");
+        }
     }
 }

@@ -23,7 +23,8 @@ Examples:
   linchpin run etcd --time 5m
   linchpin run etcd --set reads=serializable --nemesis partition,pause
   linchpin run lab --set membership=single --seed 7 --out runs/single
-  linchpin run my-store.toml --nodes 5")]
+  linchpin run my-store.toml --nodes 5
+  linchpin run etcd --endpoints http://127.0.0.1:2379,http://127.0.0.1:22379,http://127.0.0.1:32379")]
 pub struct Args {
     /// The store.
     #[command(flatten)]
@@ -87,6 +88,7 @@ impl Args {
         ]);
         let mut words = vec!["linchpin".to_owned(), "run".to_owned(), self.target.target.clone()];
         words.extend(flags.filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
+        words.extend(self.target.endpoint_flags());
         words.extend(self.keep_going.then(|| "--keep-going".to_owned()));
         Ok(shlex::try_join(words.iter().map(String::as_str))?)
     }

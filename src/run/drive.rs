@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use linchpin_cluster::{Cluster, Target};
 use linchpin_nemesis::{Findings, Kind, Nemesis};
 use linchpin_report::printable;
-use linchpin_workloads::{Clients, Recorder, Tally, await_service, self_test};
+use linchpin_workloads::{Clients, Recorder, Tally, await_agreement, await_service, self_test};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -19,9 +19,11 @@ use super::live::LiveCheck;
 use super::progress;
 use super::script::names;
 use crate::console;
+use crate::probe::{defused, introduce};
 
 /// How often the history is flushed and checked.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
+const INTERRUPTED: &str = "interrupted before the cluster was ready";
 
 /// A run, ready to begin.
 pub struct Test<'a> {
@@ -47,14 +49,17 @@ pub struct Trial {
 }
 
 impl Test<'_> {
-    /// No node outlives this call.
+    /// No node that we started, and no fault, outlives this call.
     pub async fn drive(&self, interrupt: &CancellationToken) -> Result<Trial> {
         let recorder = Arc::new(Recorder::create(&self.folder.path)?);
         let logs = self.folder.path.join("logs");
-        let cluster = Arc::new(Cluster::start(self.target.clone(), self.args.nodes, &logs).await?);
+        let cluster = self.args.target.cluster(self.target.clone(), self.args.nodes, &logs);
+        let cluster = interrupt.run_until_cancelled(cluster).await.context(INTERRUPTED)?;
+        let cluster = Arc::new(cluster?);
         let trial = self.exercise(&cluster, recorder, interrupt).await;
-        cluster.stop().await?;
-        trial
+        let stopped = cluster.stop().await;
+        // What was recorded is worth a verdict, whatever went wrong afterwards.
+        trial.map(|trial| Trial { failure: trial.failure.or(stopped.err()), ..trial })
     }
 
     async fn exercise(
@@ -72,10 +77,16 @@ impl Test<'_> {
             self.seed,
             names(&kinds)
         ));
-        let ready = async { self_test(cluster, await_service(cluster).await?).await };
+        introduce(cluster).iter().for_each(|line| console::note(format_args!("  {line}")));
+        let ready = async {
+            self_test(cluster, await_service(cluster).await?).await?;
+            await_agreement(cluster).await?;
+            let needs_links = kinds.contains(&Kind::Partition) || kinds.contains(&Kind::Delay);
+            if needs_links { cluster.ensure_links_are_used() } else { Ok(()) }
+        };
         let (ready, version) =
             tokio::join!(interrupt.run_until_cancelled(ready), cluster.version());
-        ready.context("interrupted before the cluster was ready")??;
+        ready.context(INTERRUPTED)?.map_err(defused)?;
 
         let (started, began) = (SystemTime::now(), Instant::now());
         let clients = Clients::start(cluster.clone(), recorder.clone(), args.load(self.seed))?;
@@ -92,6 +103,7 @@ impl Test<'_> {
             unread = whole => unread,
             watched = watch(&recorder, args.keep_going) => watched.map(|()| 0),
             error = clients.failure() => Err(error),
+            error = cluster.failure() => Err(error),
             () = interrupt.cancelled() => Ok(0),
             () = progress::show(&recorder, status, args.time, args.verbose) => Ok(0),
         };

@@ -12,6 +12,6 @@ mod self_test;
 
 pub use clients::{Clients, Load, Service};
 pub use keyspace::Workload;
-pub use readiness::await_service;
+pub use readiness::{await_agreement, await_service};
 pub use recorder::{Recorded, Recorder, Tally};
 pub use self_test::self_test;

@@ -93,19 +93,23 @@ fn script(allows: impl Fn(Capability) -> bool) -> Vec<(Operation, Expect)> {
         (Write(63), done()),
         reads(json!(63)),
     ];
-    let cas = vec![
-        (Cas(None, 1), done()),
+    let create =
+        |value| if allows(Capability::CasAbsent) { Cas(None, value) } else { Write(value) };
+    let mut cas = vec![
+        (create(1), done()),
         reads(json!(1)),
         (Cas(Some(1), 2), done()),
         reads(json!(2)),
         (Cas(Some(1), 3), Expect::Mismatch),
-        (Cas(None, 4), Expect::Mismatch),
-        reads(json!(2)),
     ];
+    cas.extend(allows(Capability::CasAbsent).then_some((Cas(None, 4), Expect::Mismatch)));
+    cas.push(reads(json!(2)));
     let mut delete =
         vec![(Write(1), done()), reads(json!(1)), (Delete, done()), reads(Value::Null)];
     if allows(Capability::Cas) {
-        delete.extend([(Cas(Some(1), 2), Expect::Mismatch), (Cas(None, 3), done())]);
+        delete.extend([(Cas(Some(1), 2), Expect::Mismatch), (create(3), done())]);
+        // A version that comes back after a delete would stand for two values.
+        delete.push((Cas(Some(1), 4), Expect::Mismatch));
     }
     let append = vec![(Append(1), done()), (Append(2), done()), reads(json!("1.2."))];
     let txn = vec![

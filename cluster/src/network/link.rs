@@ -1,6 +1,6 @@
 //! The state of each directed link, and when it lets bytes through.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -93,11 +93,29 @@ impl Links {
         self.0.send_modify(|states| states.values_mut().for_each(|state| state.link = Link::Pass));
     }
 
+    /// The links that are cut, now and after each change.
+    pub(crate) fn cuts(&self) -> Cuts {
+        Cuts(self.subscribe())
+    }
+
     pub(crate) fn forget(&self, node: NodeId) {
         self.0.send_modify(|states| states.retain(|&(from, to), _| from != node && to != node));
     }
 
     pub(super) fn subscribe(&self) -> watch::Receiver<States> {
         self.0.subscribe()
+    }
+}
+
+pub struct Cuts(watch::Receiver<States>);
+
+impl Cuts {
+    pub fn now(&mut self) -> BTreeSet<(NodeId, NodeId)> {
+        let states = self.0.borrow_and_update();
+        states.iter().filter(|(_, state)| state.link == Link::Cut).map(|(&pair, _)| pair).collect()
+    }
+
+    pub async fn changed(&mut self) {
+        let _ = self.0.changed().await;
     }
 }

@@ -1,52 +1,79 @@
 //! Target files: how to start a store and talk to it, as data.
 
+mod lint;
+mod mistake;
+mod names;
 pub(crate) mod schema;
 pub(crate) mod template;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
+use self::mistake::Mistake;
+pub use self::mistake::suggest;
 use self::schema::{File, Variable};
+use self::template::Source;
 
 /// The targets that ship with this crate, by name.
-pub const BUILT_IN: [(&str, &str); 1] = [("etcd", include_str!("../../targets/etcd.toml"))];
+pub const BUILT_IN: [(&str, &str); 3] = [
+    ("etcd", include_str!("../../targets/etcd.toml")),
+    ("consul", include_str!("../../targets/consul.toml")),
+    ("vault", include_str!("../../targets/vault.toml")),
+];
 
 /// The newest layout of a target file.
 const FORMAT: u32 = 1;
 const USUAL_MAX_VALUE_BYTES: usize = 1024;
+const USUAL_START_TIME: Duration = Duration::from_secs(60);
 
 /// A target file, with a value for each of its variables.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub(crate) file: File,
     pub(crate) variables: BTreeMap<String, String>,
+    /// The folder of the file.
+    pub(crate) here: PathBuf,
+    text: String,
 }
 
 impl Target {
     /// Reads a target file, which `origin` names in errors. Of two `settings` the later counts.
     pub fn parse(origin: &str, text: &str, settings: &[(String, String)]) -> Result<Target> {
-        Target::read(text, settings).with_context(|| origin.to_owned())
+        Target::read(Path::new(origin), text, settings).with_context(|| origin.to_owned())
     }
 
-    fn read(text: &str, settings: &[(String, String)]) -> Result<Target> {
+    fn read(origin: &Path, text: &str, settings: &[(String, String)]) -> Result<Target> {
         #[derive(Deserialize)]
         struct Head {
             format: Option<u32>,
         }
-        let format = toml::from_str::<Head>(text)?.format.unwrap_or(FORMAT);
+        let tell = |mistake: Mistake| anyhow!("{}", mistake.describe(text));
+        let head: Head = toml::from_str(text).map_err(|error| tell(error.into()))?;
+        let format = head.format.unwrap_or(FORMAT);
         ensure!(format <= FORMAT, "format {format} is newer than this linchpin; upgrade it");
-        let file: File = toml::from_str(text)?;
+        let file: File = toml::from_str(text).map_err(|error| tell(error.into()))?;
+        lint::check(&file).map_err(tell)?;
+        let known: Vec<&str> = file.variables.keys().map(|name| name.get_ref().as_str()).collect();
         for (name, _) in settings {
-            let known = || file.variables.keys().cloned().collect::<Vec<_>>().join(", ");
-            ensure!(file.variables.contains_key(name), "no variable `{name}`; it has: {}", known());
+            ensure!(known.contains(&&**name), "no variable `{name}`; {}", suggest(name, &known));
         }
-        let resolve = |(name, variable): (&String, &Variable)| {
+        let resolve = |(name, variable): (&&str, &Variable)| {
             let set = settings.iter().rfind(|(other, _)| other == name);
-            Ok((name.clone(), variable.resolve(name, set.map(|(_, value)| value.clone()))?))
+            Ok((name.to_string(), variable.resolve(name, set.map(|(_, value)| value.clone()))?))
         };
-        Ok(Target { variables: file.variables.iter().map(resolve).collect::<Result<_>>()?, file })
+        let variables = known.iter().zip(file.variables.values()).map(resolve);
+        Ok(Target {
+            variables: variables.collect::<Result<_>>()?,
+            here: std::path::absolute(origin)?.parent().unwrap_or(origin).to_owned(),
+            text: text.to_owned(),
+            file,
+        })
     }
 
     /// What the store is called.
@@ -60,11 +87,24 @@ impl Target {
         public.map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
-    /// `text`, with the name of each secret in place of its value.
-    pub fn redact(&self, text: String) -> String {
-        let secrets = self.variables.iter().filter(|(name, _)| self.is_secret(name));
-        let secrets = secrets.filter(|(_, value)| !value.is_empty());
-        secrets.fold(text, |text, (name, value)| text.replace(value, &format!("<{name}>")))
+    /// The name and value of each variable that is.
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.variables.iter().filter(|(name, _)| self.is_secret(name))
+    }
+
+    /// How long a new cluster may take before it serves.
+    pub fn start_time(&self) -> Duration {
+        self.file.node.as_ref().and_then(|node| node.start_time).unwrap_or(USUAL_START_TIME)
+    }
+
+    /// A piece of the file as a person can find it again.
+    pub(crate) fn cite(&self, source: &Source) -> String {
+        let words: Vec<&str> = source.text.split_whitespace().collect();
+        format!("line {}: {}", self.line(source.at), words.join(" "))
+    }
+
+    pub(crate) fn line(&self, at: usize) -> usize {
+        mistake::line_of(&self.text, at)
     }
 
     /// The longest value that clients may write.
@@ -88,44 +128,9 @@ impl Variable {
         })?;
         ensure!(
             self.choices.is_empty() || self.choices.contains(&value),
-            "`{name}` cannot be `{value}`; choose from: {}",
-            self.choices.join(", ")
+            "`{name}` cannot be `{value}`; {}",
+            suggest(&value, &Vec::from_iter(self.choices.iter().map(String::as_str)))
         );
         Ok(value)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn etcd(edit: (&str, &str), setting: (&str, &str)) -> Result<Target, String> {
-        let text = BUILT_IN[0].1.replacen(edit.0, edit.1, 1);
-        let settings = [(setting.0.to_owned(), setting.1.to_owned())];
-        Target::parse("my.toml", &text, &settings).map_err(|error| format!("{error:#}"))
-    }
-
-    #[test]
-    fn mistakes_name_the_file_and_the_cause() {
-        let (no_edit, no_setting) = (("", ""), ("bin", "etcd"));
-        for (edit, setting, words) in [
-            (no_edit, ("read", "x"), ["`read`", "bin, reads"]),
-            (no_edit, ("reads", "x"), ["`x`", "serializable"]),
-            (("format = 1", "format = 2\nnovel = 1"), no_setting, ["format 2", "upgrade"]),
-            (("install =", "instal ="), no_setting, ["line ", "`install`"]),
-            (("{{ node.name }}", "{{ node.name"), no_setting, ["line ", "syntax"]),
-        ] {
-            let error = etcd(edit, setting).unwrap_err();
-            assert!(error.starts_with("my.toml: "), "{error}");
-            assert!(words.iter().all(|word| error.contains(word)), "{error}");
-        }
-    }
-
-    #[test]
-    fn secrets_are_kept_out_of_what_is_stored() {
-        let edit = ("[variables]", "[variables]\ntoken = { env = 'LINCHPIN_TEST_TOKEN' }");
-        let target = etcd(edit, ("token", "hunter2")).unwrap();
-        assert_eq!(target.redact("GET /?t=hunter2".to_owned()), "GET /?t=<token>");
-        assert_eq!(Vec::from_iter(target.public_variables().into_keys()), ["bin", "reads"]);
     }
 }

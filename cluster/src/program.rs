@@ -1,0 +1,97 @@
+//! Runs a short-lived program to its end. No shell is involved, so each word stays one argument.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use minijinja::Value;
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::http::{MAX_REPLY_BYTES, abridge};
+use crate::target_file::template::Template;
+
+/// For `docker`, `nft` and the user's own fault commands.
+const TOOL_TIME: Duration = Duration::from_secs(30);
+
+pub struct Output {
+    /// As a shell reports it: 128 more than its number for a signal.
+    pub code: u16,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Fills in a command. Arguments that come out empty are left out.
+pub fn words(templates: &[Template], scope: &Value) -> Result<Vec<String>> {
+    let mut words: Vec<String> =
+        templates.iter().map(|word| word.render(scope)).collect::<Result<_>>()?;
+    let program = words.first_mut().filter(|program| !program.is_empty());
+    let program = program.context("a command of the target file names no program")?;
+    // Nodes run in their own folders, but the user meant a path from here.
+    if program.contains('/') {
+        *program = std::path::absolute(&program)?.to_string_lossy().into_owned();
+    }
+    words.retain(|word| !word.is_empty());
+    Ok(words)
+}
+
+pub fn command(words: &[impl AsRef<str>]) -> Command {
+    let mut command = Command::new(words[0].as_ref());
+    command.args(words[1..].iter().map(AsRef::as_ref));
+    command
+}
+
+/// Returns nothing if `limit` ran out. The program is then killed with its children, as it is when
+/// this future is dropped.
+pub async fn run(
+    words: &[impl AsRef<str>],
+    input: &str,
+    limit: Duration,
+) -> Result<Option<Output>> {
+    // Pipes would stay open for as long as any daemon that the program starts.
+    let [mut stdin, stdout, stderr] = [unnamed()?, unnamed()?, unnamed()?];
+    stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind())?;
+    let mut command = command(words);
+    // In a group of its own, Ctrl-C cannot stop it half-way.
+    command.process_group(0).stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let child = tokio::process::Command::from(command).spawn();
+    let mut child = Group(child.with_context(|| format!("cannot run `{}`", words[0].as_ref()))?);
+    let Ok(status) = tokio::time::timeout(limit, child.0.wait()).await else { return Ok(None) };
+    let status = status?;
+    let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
+    Ok(Some(Output { code: code as u16, stdout: text(stdout)?, stderr: text(stderr)? }))
+}
+
+/// Runs a program that must succeed, and returns what it printed.
+pub async fn tool(words: &[impl AsRef<str>], input: &str) -> Result<String> {
+    let line = || Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
+    let output = run(words, input, TOOL_TIME).await?;
+    let Output { code, stdout, stderr } =
+        output.with_context(|| format!("`{}` took over {} s", line(), TOOL_TIME.as_secs()))?;
+    ensure!(code == 0, "`{}` exited with {code}: {}", line(), abridge(stderr).trim_end());
+    Ok(stdout)
+}
+
+struct Group(tokio::process::Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // A child has an id only until it is reaped, so the group is surely still its own.
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+fn unnamed() -> Result<File> {
+    tempfile::tempfile().context("cannot make a scratch file; set TMPDIR to a writable folder")
+}
+
+fn text(mut file: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MAX_REPLY_BYTES as u64).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
