@@ -20,6 +20,10 @@ impl Input {
         self.0 == Path::new("-")
     }
 
+    pub(crate) fn is_file(&self) -> bool {
+        !self.is_stdin() && self.0.is_file()
+    }
+
     /// The name for messages, without control characters.
     pub(crate) fn name(&self) -> String {
         if self.is_stdin() {

@@ -16,7 +16,7 @@ use crate::input::Input;
 
 const DEFAULT_MEMORY: ByteSize = ByteSize::gib(2);
 /// What the process takes before it holds any history: code, stacks and blocks being read.
-const BASE_BYTES: usize = 12 << 20;
+const BASE_BYTES: usize = 16 << 20;
 
 /// What became of one file.
 pub(super) struct Decision {
@@ -75,7 +75,6 @@ pub(super) fn decide(input: &Input, options: &Options) -> Result<Decision, Error
     Ok(Decision { read_time, checked })
 }
 
-/// Reads on a thread of its own, so that the time limit holds even if a pipe stalls.
 fn read(
     input: &Input,
     meter: &Arc<Meter>,
@@ -83,9 +82,9 @@ fn read(
     memory: usize,
 ) -> Result<Result<Recording, Limit>, Error> {
     let (sender, receiver) = mpsc::channel();
-    let (input, watched) = (input.clone(), Arc::clone(meter));
-    thread::Builder::new().spawn(move || {
-        let recording = input.read(&|extent| {
+    let (source, watched) = (input.clone(), Arc::clone(meter));
+    let work = move || {
+        let recording = source.read(&|extent| {
             if extent.bytes > memory || watched.start.elapsed() > time {
                 return ControlFlow::Break(());
             }
@@ -94,7 +93,13 @@ fn read(
         });
         // Nobody listens once the time is up.
         let _ = sender.send(recording);
-    })?;
+    };
+    // A pipe gets a thread of its own, so that the time limit holds even if it stalls.
+    if input.is_file() {
+        work();
+    } else {
+        thread::Builder::new().spawn(work)?;
+    }
     match receiver.recv_timeout(time) {
         Ok(Err(Error::Stopped)) if meter.start.elapsed() <= time => Ok(Err(Limit::Memory)),
         Ok(Err(Error::Stopped)) | Err(mpsc::RecvTimeoutError::Timeout) => Ok(Err(Limit::Time)),

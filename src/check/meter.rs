@@ -1,6 +1,6 @@
 //! A progress bar that appears, on a terminal, once a check has taken a while.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -11,12 +11,12 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Meter {
     pub start: Instant,
-    bar: OnceLock<ProgressBar>,
+    bar: Mutex<Option<ProgressBar>>,
 }
 
 impl Meter {
     pub(super) fn new() -> Self {
-        Meter { start: Instant::now(), bar: OnceLock::new() }
+        Meter { start: Instant::now(), bar: Mutex::default() }
     }
 
     pub(super) fn reading(&self, operations: usize) {
@@ -32,24 +32,27 @@ impl Meter {
         if self.start.elapsed() < PATIENCE {
             return;
         }
-        let bar = self.bar.get_or_init(ProgressBar::no_length);
-        if bar.message() != doing {
+        let mut slot = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+        let bar = slot.take().filter(|bar| bar.message() == doing).unwrap_or_else(|| {
             let template = match total {
                 Some(_) => "{spinner} {msg} {bar:30} {human_pos}/{human_len} {elapsed}",
                 None => "{spinner} {msg} {human_pos} operations",
             };
-            bar.set_style(ProgressStyle::with_template(template).expect("a fixed template"));
-            bar.reset();
-            bar.set_message(doing);
+            let bar = ProgressBar::new(total.unwrap_or(0))
+                .with_style(ProgressStyle::with_template(template).expect("a fixed template"))
+                .with_message(doing)
+                .with_position(done)
+                .with_elapsed(self.start.elapsed());
             bar.enable_steady_tick(Duration::from_millis(100));
-        }
+            bar
+        });
         bar.set_length(total.unwrap_or(0));
         bar.set_position(done);
+        *slot = Some(bar);
     }
 
+    /// A bar clears its line when it is dropped.
     pub(super) fn clear(&self) {
-        if let Some(bar) = self.bar.get() {
-            bar.finish_and_clear();
-        }
+        self.bar.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }

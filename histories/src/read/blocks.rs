@@ -28,6 +28,10 @@ impl<R: Read> Blocks<R> {
         self.count += 1;
         // The old bytes are overwritten in place: clearing first would have them zeroed again.
         let mut filled = self.ahead.len();
+        if block.is_empty() {
+            // The pages of a zeroed allocation cost nothing until a file is long enough for them.
+            *block = vec![0; filled + self.block_bytes];
+        }
         block.resize(filled + self.block_bytes, 0);
         block[..filled].copy_from_slice(&self.ahead);
         self.ahead.clear();
