@@ -113,15 +113,17 @@ impl<M: Machine> Search<'_, M> {
                 let width = (effort / back) as usize;
                 if from.position < hopeless {
                     let until = timeline.end().min(death.position + 8);
+                    let before = budget.spent();
                     let died =
                         match self.walk(from.resume(), from.position, until, width, budget)? {
                             Ok(config) => return Ok(Ok((config, until))),
                             Err(died) => died,
                         };
+                    let cost = budget.spent() - before;
                     if died.is_exhaustive && died.position <= death.position {
                         hopeless = from.position;
                     }
-                    if from.position == 0 && self.refutes(&died, &from, width, budget)? {
+                    if from.position == 0 && self.refutes(&died, &from, width, cost, budget)? {
                         let last = if died.position >= death.position { &died } else { &death };
                         return Ok(Err(self.times(last)));
                     }
@@ -146,11 +148,13 @@ impl<M: Machine> Search<'_, M> {
 
     /// Whether a death on a walk from the start refutes the history. Counting time-outs can swell
     /// the frontier, so an inexhaustive walk is repeated with time-outs that never run out.
+    /// That can also reach endless states, so it may take only a few times the first walk's `cost`.
     fn refutes(
         &mut self,
         death: &Death<M::State>,
         start: &Rc<Snapshot<M::State>>,
         width: usize,
+        cost: u64,
         budget: &mut Budget,
     ) -> Result<bool, Stop> {
         if death.is_exhaustive || self.machine.timeline().spares().is_empty() {
@@ -158,9 +162,9 @@ impl<M: Machine> Search<'_, M> {
         }
         self.expander.reusable = true;
         let until = self.machine.timeline().end().min(death.position + 8);
-        let walked = self.walk(start.resume(), 0, until, width, budget);
+        let walked = budget.attempt(4 * cost, |b| self.walk(start.resume(), 0, until, width, b));
         self.expander.reusable = false;
-        Ok(walked?.is_err_and(|death| death.is_exhaustive))
+        Ok(matches!(walked?, Some(Err(Death { is_exhaustive: true, .. }))))
     }
 
     fn times(&self, death: &Death<M::State>) -> Vec<u32> {
