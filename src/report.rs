@@ -1,7 +1,7 @@
 //! `linchpin report`: draw a stored result again.
 
 use std::fs;
-use std::io::ErrorKind;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use linchpin_checker::{Options, Verdict};
 use linchpin_report::{Account, Checked, RunResult, Source};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::input::Input;
 use crate::{Exit, console};
@@ -37,10 +38,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         "{}: not a folder; to draw a history file, use `linchpin check FILE --out DIR`",
         dir.display()
     );
-    let run: Option<RunResult> = stored(&dir.join("result.json"))?;
+    let run: Option<RunResult> = stored(&dir.join("result.json"), RunResult::FORMAT)?;
     let source = match run {
         Some(_) => None,
-        None => stored::<Source>(&dir.join(Source::FILE))?,
+        None => stored::<Source>(&dir.join(Source::FILE), Source::FORMAT)?,
     };
     let input = Input::new(source.as_ref().map_or(dir, |source| &source.history));
     let name = input.name();
@@ -62,11 +63,13 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     Ok(drawn.max(account.verdict().into()))
 }
 
-fn stored<T: DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => {
-            (|| anyhow::Ok(serde_json::from_slice(&bytes?)?))().context(path.display().to_string())
-        }
-    }
+/// What the file holds, if there is one and its `format` is at most `known`.
+fn stored<T: DeserializeOwned>(path: &Path, known: u32) -> anyhow::Result<Option<T>> {
+    let read = || {
+        let object: Value = serde_json::from_slice(&fs::read(path)?)?;
+        let newer = object["format"].as_u64() > Some(known.into());
+        ensure!(!newer, "it was written by a newer linchpin; use that one");
+        Ok(serde_json::from_value(object)?)
+    };
+    path.exists().then(read).transpose().with_context(|| path.display().to_string())
 }

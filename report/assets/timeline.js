@@ -1,4 +1,4 @@
-// The timeline of report.html: operations to scale, in lanes by client, to zoom and to search.
+// The timeline of report.html: operations to scale, in lanes by client or node, to zoom and to search.
 // Text from the history enters the page only as text nodes.
 
 /**
@@ -27,6 +27,8 @@ const AXIS = 24;
 const CHAR = 6.7;
 const FAULT_ROWS_MAX = 3;
 const KEYS_MAX = 300;
+const CLIENTS_MAX = 24;
+const { compare } = new Intl.Collator("en", { numeric: true });
 
 /**
  * @template {Element} T
@@ -53,9 +55,8 @@ function operation([name, values, keys, outcome, error, client, node, call, done
 const setting = JSON.parse(part("setting", HTMLScriptElement).text);
 /** @type {Operation[]} */
 const operations = JSON.parse(part("rows", HTMLScriptElement).text).map(operation);
-const witnessed = new Set(
-  setting.witnesses.flatMap(({ rows }) => rows.map((at) => operations[at])),
-);
+/** Those of the witness that was last asked for. @type {Set<Operation>} */
+let witnessed = new Set();
 const view = part("view", HTMLDivElement);
 const canvas = part("lanes", SVGSVGElement);
 const search = part("search", HTMLInputElement);
@@ -66,9 +67,8 @@ const state = {
   to: setting.end,
   /** Those on the chosen key. */
   shown: operations,
-  /** Each client's lane. @type {Map<string, number>} */
+  /** The lane of each operation in view. @type {Map<Operation, number>} */
   lanes: new Map(),
-  laneCount: 0,
   /** Those that the search matches. @type {Set<Operation>} */
   found: new Set(),
   /** @type {Operation | undefined} */
@@ -94,21 +94,34 @@ function pack(intervals) {
 const faultRows = pack(setting.faults.map(([, from, to]) => [from, to]));
 const top = AXIS + LANE * Math.min(FAULT_ROWS_MAX, Math.max(-1, ...faultRows) + 1);
 
-/** Clients share a lane if they never overlap: some recorders start a new one after each time-out. */
-function assignLanes() {
-  /** @type {Map<string, [number, number]>} */
-  const lives = new Map();
-  for (const { client, call, end } of state.shown) {
-    const [first, last] = lives.get(client) ?? [call, end];
-    lives.set(client, [Math.min(first, call), Math.max(last, end)]);
+const clients = [...new Set(operations.map((op) => op.client))].sort(compare);
+
+/**
+ * Gives each client a lane or, where they are too many, packs the operations by node, below those
+ * of the witness.
+ * @param {Operation[]} visible
+ * @returns {string[]} The name of each lane.
+ */
+function assignLanes(visible) {
+  if (clients.length <= CLIENTS_MAX) {
+    state.lanes = new Map(visible.map((op) => [op, clients.indexOf(op.client)]));
+    return clients.map((client) => `client ${client}`);
   }
-  const few = lives.size <= 64;
-  const clients = [...lives].sort((a, b) =>
-    few ? Number(a[0]) - Number(b[0]) : a[1][0] - b[1][0],
-  );
-  const rows = few ? clients.map((_, at) => at) : pack(clients.map(([, life]) => life));
-  state.lanes = new Map(clients.map(([client], at) => [client, rows[at]]));
-  state.laneCount = new Set(rows).size;
+  /** @type {(op: Operation) => string} */
+  const group = (op) => (witnessed.has(op) ? "witness" : op.node || "clients");
+  const others = [...new Set(visible.filter((op) => !witnessed.has(op)).map(group))];
+  /** @type {string[]} */
+  const names = [];
+  state.lanes = new Map();
+  for (const name of ["witness", ...others.sort(compare)]) {
+    const members = visible.filter((op) => group(op) === name);
+    const first = names.length;
+    pack(members.map((op) => [op.call, op.end])).forEach((row, at) => {
+      state.lanes.set(members[at], first + row);
+      names[first + row] = name;
+    });
+  }
+  return names;
 }
 
 /**
@@ -134,7 +147,7 @@ function x(place) {
 
 /** @param {Operation} op @returns {number} */
 function y(op) {
-  return top + LANE * (state.lanes.get(op.client) ?? 0);
+  return top + LANE * (state.lanes.get(op) ?? 0);
 }
 
 /** @param {number} from @param {number} to @param {number} above @returns {string} */
@@ -223,12 +236,11 @@ function bars(visible) {
 
 function draw() {
   scale = (view.clientWidth - GUTTER - 8) / (state.to - state.from);
-  const height = top + LANE * (state.laneCount + 1);
   const visible = state.shown.filter((op) => op.end >= state.from && op.call <= state.to);
-  const owners = new Map([...visible].reverse().map((op) => [y(op), op.client]));
-  const names = [...owners].map(([above, client]) =>
-    shape("text", { class: "quiet", x: 8, y: above + 15 }, `client ${client}`),
+  const names = assignLanes(visible).map((name, lane) =>
+    shape("text", { class: "quiet", x: 8, y: top + LANE * lane + 15 }, name),
   );
+  const height = top + LANE * (names.length + 1);
   canvas.setAttribute("height", `${height}`);
   canvas.replaceChildren(
     ...gaps(height),
@@ -318,7 +330,6 @@ function filter() {
   const where = key === "" ? "" : ` on ${key}`;
   part("matches", HTMLSpanElement).textContent =
     query === "" ? "" : `${state.found.size} found${where}`;
-  assignLanes();
   draw();
 }
 
@@ -326,6 +337,7 @@ function filter() {
 function showWitness(rank) {
   const { rows, culprit } = setting.witnesses[rank];
   const some = rows.map((at) => operations[at]);
+  witnessed = new Set(some);
   const keys = new Set(some.flatMap((op) => op.keys));
   keyMenu.value = keys.size === 1 ? [...keys][0] : "";
   filter();
@@ -343,7 +355,9 @@ function pick(event) {
   const [place, down] = [under(event), event.clientY - canvas.getBoundingClientRect().top];
   /** @type {(op: Operation) => number} */
   const pixels = (op) => Math.max(op.call - place, place - op.end, 0) * scale;
-  const near = state.shown.filter((op) => down >= y(op) && down < y(op) + LANE && pixels(op) < 6);
+  const near = [...state.lanes.keys()].filter(
+    (op) => down >= y(op) && down < y(op) + LANE && pixels(op) < 6,
+  );
   if (near.length > 0) choose(near.reduce((best, op) => (pixels(op) < pixels(best) ? op : best)));
 }
 
@@ -400,8 +414,8 @@ function listenToControls() {
 }
 
 function begin() {
-  const keys = new Set([...witnessed, ...operations].flatMap((op) => op.keys));
-  const { compare } = new Intl.Collator("en", { numeric: true });
+  const first = setting.witnesses.flatMap(({ rows }) => rows.map((at) => operations[at]));
+  const keys = new Set([...first, ...operations].flatMap((op) => op.keys));
   keyMenu.append(
     ...[...keys]
       .slice(0, KEYS_MAX)

@@ -44,15 +44,24 @@ pub(crate) struct Group<'a> {
 }
 
 impl<'a> Account<'a> {
-    /// Explains each witness. One that cannot be explained is left out: the verdict stands.
+    /// Explains each witness. Should that fail, the verdict stands without them.
     pub fn new(checked: Checked<'a>) -> Self {
         let mut account = Account { checked, findings: Vec::new(), setting: OnceLock::new() };
-        let find = |violation| {
-            let find = || Finding::new(&checked, violation, account.conditions(), account.clock());
-            catch_unwind(AssertUnwindSafe(find)).ok().flatten()
-        };
-        account.findings = checked.report.violations.iter().filter_map(find).collect();
+        if !checked.report.violations.is_empty() {
+            account.findings =
+                catch_unwind(AssertUnwindSafe(|| account.find())).unwrap_or_default();
+        }
         account
+    }
+
+    fn find(&self) -> Vec<Finding<'a>> {
+        let Checked { history, report, initial, .. } = self.checked;
+        let shrunk = report.violations.iter().filter_map(|v| Some((v, v.witness.as_ref()?)));
+        let explanations = explain::explain(history, shrunk.clone().map(|pair| pair.1), initial);
+        let finding = |(pair, explanation)| {
+            Finding::new(&self.checked, pair, explanation, self.conditions(), self.clock())
+        };
+        shrunk.zip(explanations).map(finding).collect()
     }
 
     /// The checker's verdict, unless a run's doubts take a pass away.

@@ -120,7 +120,7 @@ impl Conditions {
 }
 
 /// Who leads, given who claims to.
-pub fn leading(claimants: &[String]) -> String {
+fn leading(claimants: &[String]) -> String {
     match claimants {
         [] => "none known".into(),
         [leader] => leader.clone(),

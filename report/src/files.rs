@@ -6,7 +6,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use linchpin_histories::{Exchange, Format, Outcome};
+use linchpin_checker::Origin;
+use linchpin_histories::{Exchange, Format, Operation, Outcome};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -30,6 +31,8 @@ pub struct Written {
 /// `source.json`: where the history of a report is, if no run recorded it beside the report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
+    /// The version of this file: [`Source::FORMAT`].
+    pub format: u32,
     /// An absolute path.
     pub history: PathBuf,
     /// The value that every key was taken to start with.
@@ -39,6 +42,8 @@ pub struct Source {
 impl Source {
     /// The file's name.
     pub const FILE: &str = "source.json";
+    /// The version that this release writes.
+    pub const FORMAT: u32 = 1;
 }
 
 impl Account<'_> {
@@ -55,14 +60,16 @@ impl Account<'_> {
         let history = fs::canonicalize(self.checked.source).ok().filter(|path| path.is_file());
         let input = history.as_deref();
         let first = self.findings.first();
-        written.replace("witness.jsonl", input, || first.map(listing).transpose());
+        written.replace("witness.jsonl", input, || {
+            first.map(|first| listing(self, first)).transpose()
+        });
         let exchanges = self.exchanges(dir).unwrap_or_else(|error| {
             written.problems.push(format!("cannot read the requests and replies: {error}"));
             Exchanges::new()
         });
         written.replace("witness.md", input, || {
             first
-                .map(|first| Ok(markdown::render(self, first, &listing(first)?, &exchanges)))
+                .map(|first| Ok(markdown::render(self, first, &listing(self, first)?, &exchanges)))
                 .transpose()
         });
         written.replace("witness.svg", input, || {
@@ -71,8 +78,11 @@ impl Account<'_> {
         written.replace("report.html", input, || Ok(Some(page::render(self, &exchanges))));
         written.replace(Source::FILE, input, || {
             let history = history.clone().filter(|_| self.checked.run.is_none());
-            let source =
-                history.map(|history| Source { history, initial: self.checked.initial.clone() });
+            let source = history.map(|history| Source {
+                format: Source::FORMAT,
+                history,
+                initial: self.checked.initial.clone(),
+            });
             Ok(source.map(|source| serde_json::to_string(&source)).transpose()?)
         });
         written
@@ -140,16 +150,20 @@ impl Written {
 }
 
 /// The witness in the native format, with any failed write that its explanation blames.
-fn listing(finding: &Finding) -> io::Result<String> {
+fn listing(account: &Account, finding: &Finding) -> io::Result<String> {
     let witness = finding.witness;
-    let kept = witness.history.operations.iter().map(|op| (&witness.history, op));
+    // A reply that the witness ignores becomes an `info`, or its client would have two calls open.
+    let closed = |(op, origin): (&Operation, &Origin)| {
+        (&witness.history, Operation { done: account.operations()[origin.operation].done, ..*op })
+    };
+    let kept = witness.history.operations.iter().zip(&witness.origins).map(closed);
     let blamed = finding.rows.iter().filter(|row| {
         row.op.outcome == Outcome::Fail && witness.origins.iter().all(|o| o.operation != row.source)
     });
     let mut lines = Vec::new();
     for (tables, op) in kept.chain(blamed.map(|row| (row.tables, row.op))) {
         let mut text = Vec::new();
-        tables.write_part(&[*op], &[], Format::Witness, &mut text)?;
+        tables.write_part(&[op], &[], Format::Witness, &mut text)?;
         for (stamp, line) in [op.call, op.done].iter().zip(text.lines()) {
             lines.push((stamp.position, line?));
         }

@@ -2,7 +2,7 @@
 
 use linchpin_checker::explain::{self, Arrow, Explanation};
 use linchpin_checker::{Violation, Witness};
-use linchpin_histories::{Access, Action, History, Id, Operation, Outcome, Stamp};
+use linchpin_histories::{Access, Action, History, Id, Operation, Outcome};
 
 use crate::Checked;
 use crate::clock::Clock;
@@ -29,12 +29,14 @@ pub struct Finding<'a> {
 pub struct Row<'a> {
     /// Its subscript in the full history.
     pub source: usize,
-    /// As the witness has it.
-    pub op: &'a Operation,
+    /// As the witness has it, but with its acknowledgement if that came before the witness ends.
+    pub op: Operation,
     /// The history whose tables `op` refers to.
     pub tables: &'a History,
     /// As it was recorded.
     pub recorded: &'a Operation,
+    /// The history whose tables `recorded` refers to.
+    history: &'a History,
     /// "read 812".
     pub name: String,
     /// "client 3 on n1".
@@ -42,20 +44,21 @@ pub struct Row<'a> {
     /// How the witness differs from the recording, or else the recorded error.
     pub note: String,
     pub culprit: bool,
-    /// Whether its outcome is unknown only because the witness does not rely on its reply.
-    pub cut: bool,
+    /// Whether the witness keeps only a part of what it asked or got.
+    simplified: bool,
+    /// Whether it was still open when the culprit returned, where the witness ends.
+    pending: bool,
 }
 
 impl<'a> Finding<'a> {
-    /// `None` if the violation has no witness.
     pub fn new(
         checked: &Checked<'a>,
-        violation: &'a Violation,
+        (violation, witness): (&'a Violation, &'a Witness),
+        mut explanation: Explanation,
         conditions: &Conditions,
         clock: &Clock,
-    ) -> Option<Self> {
-        let (history, witness) = (checked.history, violation.witness.as_ref()?);
-        let mut explanation = explain::explain(history, witness, checked.initial);
+    ) -> Self {
+        let history = checked.history;
         let Explanation { sentences, arrows, hints, .. } = &mut explanation;
         for text in sentences.iter_mut().chain(hints).chain(arrows.iter_mut().map(|a| &mut a.text))
         {
@@ -70,7 +73,7 @@ impl<'a> Finding<'a> {
         shown.sort_by_key(|(source, ..)| *source);
         shown.dedup_by_key(|(source, ..)| *source);
         keep_nearest(&mut shown, ROWS_MAX, |row| row.0, culprit, &explanation.arrows);
-        let row = |(source, op, tables)| Row::new(history, source, op, tables, source == culprit);
+        let row = |(source, op, tables)| Row::new(history, source, op, tables, culprit);
         let rows = shown.into_iter().map(row).collect();
         let at = &history.operations[culprit];
         let conditions = conditions.around(at, &explain::name(at), clock);
@@ -79,27 +82,30 @@ impl<'a> Finding<'a> {
             keys if keys.is_empty() => anomaly,
             keys => format!("{anomaly} on {keys}"),
         };
-        Some(Finding { violation, witness, explanation, title, rows, conditions })
+        Finding { violation, witness, explanation, title, rows, conditions }
     }
 
     /// "3 operations", and whether that is the end of shrinking.
     pub fn size(&self) -> String {
-        let all = self.witness.history.operations.iter().filter(|op| op.outcome != Outcome::Fail);
-        let size = count(all.count(), "operation");
+        let kept = |at: &&usize| self.witness.origins.iter().any(|origin| origin.operation == **at);
+        let beside = self.explanation.bystanders.iter().filter(|at| !kept(at));
+        let size = count(self.witness.origins.len() + beside.count(), "operation");
         if self.witness.minimal { size } else { format!("{size} (shrinking stopped early)") }
     }
 
-    /// At most `limit` rows, and a remark if that is not all of the witness.
+    /// At most `limit` rows, and a remark if they are not all of the witness or not as recorded.
     pub fn some_rows(&self, limit: usize) -> (Vec<&Row<'a>>, Option<String>) {
         let mut rows: Vec<_> = self.rows.iter().collect();
         let culprit = self.witness.origins[self.witness.culprit].operation;
         keep_nearest(&mut rows, limit, |row| row.source, culprit, &self.explanation.arrows);
         let shown = |source: usize| rows.iter().any(|row| row.source == source);
         let more = self.witness.origins.iter().filter(|origin| !shown(origin.operation)).count();
-        (
-            rows,
+        let remarks = [
+            rows.iter().any(|row| row.simplified).then(|| "* Only a part of it matters.".into()),
             (more > 0).then(|| format!("Not shown: {} of the witness.", count(more, "operation"))),
-        )
+        ];
+        let remark = remarks.into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
+        (rows, remark)
     }
 }
 
@@ -123,7 +129,7 @@ impl<'a> Row<'a> {
         source: usize,
         op: &'a Operation,
         tables: &'a History,
-        culprit: bool,
+        culprit: usize,
     ) -> Self {
         let recorded = &history.operations[source];
         let who = match label(&history.labels, recorded.node, 16) {
@@ -132,29 +138,59 @@ impl<'a> Row<'a> {
         };
         let cut = op.outcome == Outcome::Info && recorded.outcome != Outcome::Info;
         let mut notes = Vec::new();
-        let whole = usize::MAX;
-        if arguments(tables, op, whole) != arguments(history, recorded, whole) {
-            let (name, arguments) = (explain::name(recorded), arguments(history, recorded, 40));
-            notes.push(format!("simplified; recorded as {name}: {arguments}"));
+        let whole = |history, op: &Operation| {
+            arguments(history, &Operation { outcome: recorded.outcome, ..*op }, usize::MAX)
+        };
+        let simplified = whole(tables, op) != whole(history, recorded);
+        if simplified {
+            notes.push(format!("simplified from {}", arguments(history, recorded, 40)));
         }
         if cut {
             let outcome = outcome(recorded.outcome);
-            notes.push(format!("its reply ({outcome}) is not needed, so it counts as unknown"));
+            notes.push(format!(
+                "its reply ({outcome}) is not needed, so witness.jsonl has it as unknown"
+            ));
         } else if recorded.outcome != Outcome::Mismatch && recorded.error != Id::NULL {
             notes.push(label(&history.labels, recorded.error, 100));
         }
-        let (name, note) = (explain::name(op), notes.join("; "));
-        Row { source, op, tables, recorded, name, who, note, culprit, cut }
+        let (name, note) = (explain::name(recorded), notes.join("; "));
+        let pending = recorded.done.position > history.operations[culprit].done.position;
+        let acknowledged = cut && !pending && recorded.outcome == Outcome::Ok;
+        let op = if acknowledged {
+            Operation { outcome: Outcome::Ok, done: recorded.done, ..*op }
+        } else {
+            *op
+        };
+        Row {
+            source,
+            op,
+            tables,
+            recorded,
+            history,
+            name,
+            who,
+            note,
+            culprit: source == culprit,
+            simplified,
+            pending,
+        }
     }
 
     /// What it asked and what came back, with values of about `limit` characters.
     pub fn detail(&self, limit: usize) -> String {
-        let arguments = arguments(self.tables, self.op, limit);
+        let arguments = match arguments(self.tables, &self.op, limit) {
+            whole if !self.simplified => whole,
+            // All that is left of this read is what it lacks.
+            _ if self.op.action == Action::Read(Id::NULL) => {
+                arguments(self.history, self.recorded, limit) + " *"
+            }
+            part => part + " *",
+        };
         let remark = match self.op.outcome {
             Outcome::Ok if arguments.is_empty() => "ok",
             Outcome::Ok => return arguments,
-            Outcome::Info if self.cut && self.op.done == Stamp::NEVER => "no reply yet",
-            Outcome::Info if self.cut => "reply ignored",
+            Outcome::Info if self.pending => "no reply yet",
+            Outcome::Info if self.recorded.outcome != Outcome::Info => "reply not needed",
             other => outcome(other),
         };
         if arguments.is_empty() { remark.into() } else { format!("{arguments}, {remark}") }
@@ -183,7 +219,11 @@ pub fn outcome(outcome: Outcome) -> &'static str {
 pub fn arguments(history: &History, op: &Operation, limit: usize) -> String {
     let value = |id| match id {
         Id::NULL => "absent".to_owned(),
-        id => short(history.values.json(id), limit),
+        // Asking for a long string's JSON would keep a copy of it.
+        id => match history.values.string(id) {
+            Some(text) => format!("\"{}\"", short(text, limit.saturating_sub(2))),
+            None => short(history.values.json(id), limit),
+        },
     };
     let answered = op.outcome == Outcome::Ok;
     match op.action {

@@ -3,7 +3,7 @@
 use crate::Account;
 use crate::files::Exchanges;
 use crate::finding::{Finding, Row};
-use crate::text::{printable, short};
+use crate::text::{printable, short, steers};
 
 /// An issue's body holds 65,536 characters.
 const LISTING_MAX: usize = 12_000;
@@ -25,7 +25,7 @@ pub fn render(
         format!("The history is not linearizable. It comes down to {}:", finding.size()),
         fence("text", &crate::terminal::timeline(&rows).join("\n")),
     ];
-    blocks.extend(remark);
+    blocks.extend(remark.as_deref().map(escape));
     let steps = explanation.arrows.iter().zip(1..);
     blocks.push(steps.map(|(arrow, n)| format!("{n}. {}\n", escape(&arrow.text))).collect());
     blocks.extend(explanation.hints.iter().map(|hint| format!("> **Hint:** {}", escape(hint))));
@@ -43,7 +43,7 @@ pub fn render(
     }
     blocks.push(fence("sh", &commands));
     if listing.len() <= LISTING_MAX {
-        blocks.push(folded("witness.jsonl", &fence("json", listing.trim_end())));
+        blocks.push(folded("witness.jsonl", &fence("json", &spelt_out(listing.trim_end()))));
     }
     let wire = rows.iter().filter_map(|row| {
         let exchange = exchanges.get(&row.op.call.index)?;
@@ -71,6 +71,13 @@ fn table(account: &Account, rows: &[&Row]) -> String {
             &format!("| {name} | {detail} | {who} | {began} | {returned} | {lines} | {note} |\n");
     }
     table
+}
+
+/// The same JSON lines, with an escape for each character that is not printable.
+fn spelt_out(lines: &str) -> String {
+    let spell =
+        |c: char| if c != '\n' && steers(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    lines.chars().map(spell).collect()
 }
 
 fn item(label: &str, text: &str) -> String {

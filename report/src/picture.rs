@@ -8,15 +8,16 @@ use linchpin_histories::{Outcome, Stamp};
 use maud::{Markup, PreEscaped, html};
 
 use crate::Account;
-use crate::conditions::{Conditions, leading};
+use crate::conditions::Conditions;
 use crate::finding::{Finding, Row};
 use crate::text::{columns, short, wrap};
 
-const ROWS_MAX: usize = 24;
+/// The operations that a picture can hold.
+pub const ROWS_MAX: usize = 16;
 const BANDS_MAX: usize = 4;
 /// The advance of a character of the 12px fixed-width font.
 const CHAR: f64 = 7.3;
-const GAP: f64 = 52.0;
+const GAP: f64 = 68.0;
 const LANE: f64 = 74.0;
 const BAR: f64 = 38.0;
 const BAND: f64 = 24.0;
@@ -34,7 +35,8 @@ struct Band {
 /// Where everything goes.
 struct Layout<'a> {
     rows: Vec<&'a Row<'a>>,
-    lanes: Vec<&'a str>,
+    /// The rows of each lane, which have one client and node and never overlap.
+    lanes: Vec<Vec<&'a Row<'a>>>,
     /// Each event with its place, in order.
     events: Vec<(Stamp, f64)>,
     bands: Vec<Band>,
@@ -53,14 +55,17 @@ struct Bar {
 impl<'a> Layout<'a> {
     fn new(finding: &'a Finding, conditions: &Conditions) -> Self {
         let (rows, _) = finding.some_rows(ROWS_MAX);
-        let mut lanes = Vec::new();
-        for row in &rows {
-            if !lanes.contains(&row.who.as_str()) {
-                lanes.push(&row.who);
+        let mut lanes: Vec<Vec<&Row>> = Vec::new();
+        for &row in &rows {
+            let follows =
+                |other: &&Row| other.who == row.who && end(other).position < row.op.call.position;
+            match lanes.iter_mut().find(|lane| lane.iter().all(follows)) {
+                Some(lane) => lane.push(row),
+                None => lanes.push(vec![row]),
             }
         }
-        let left =
-            2.0 * MARGIN + CHAR * lanes.iter().map(|who| columns(who)).max().unwrap_or(0) as f64;
+        let left = 2.0 * MARGIN
+            + CHAR * rows.iter().map(|row| columns(&row.who)).max().unwrap_or(0) as f64;
         let mut ends: Vec<_> = rows.iter().flat_map(|r| [(r.op.call, *r), (end(r), *r)]).collect();
         ends.sort_by_key(|(stamp, _)| stamp.position);
         let (mut events, mut last) = (Vec::<(Stamp, f64)>::new(), None::<bool>);
@@ -82,7 +87,11 @@ impl<'a> Layout<'a> {
 
     fn bar(&self, row: &Row) -> Bar {
         let x = |at: Stamp| self.events.iter().rfind(|e| e.0 == at).map_or(self.right, |e| e.1);
-        let lane = self.lanes.iter().position(|who| *who == row.who).unwrap_or(0);
+        let lane = self
+            .lanes
+            .iter()
+            .position(|lane| lane.iter().any(|r| r.source == row.source))
+            .unwrap_or(0);
         Bar { left: x(row.op.call), right: x(end(row)), top: self.lane(lane) + LANE - BAR - 8.0 }
     }
 
@@ -112,22 +121,41 @@ impl<'a> Layout<'a> {
                 Some((n, arrow.kind, route(find(arrow.from)?, find(arrow.to)?, arrow.kind)))
             })
             .collect();
+        let spots = self.spots(routes.iter().map(|(_, _, route)| route));
         html! {
             @for band in &self.bands { (self.band(band)) }
-            @for (at, who) in self.lanes.iter().enumerate() {
+            @for (at, lane) in self.lanes.iter().enumerate() {
                 path.rule d={ "M" (MARGIN) " " (self.lane(at + 1)) "H" (self.right.round()) } {}
-                text.quiet x=(MARGIN) y=(self.lane(at + 1) - 23.0) { (who) }
+                text.quiet x=(MARGIN) y=(self.lane(at + 1) - 23.0) { (lane[0].who) }
             }
             text.quiet x=(self.right.round()) y=(bottom + 18.0) text-anchor="end" {
                 "real time, in order but not to scale →"
             }
             @for (_, kind, route) in &routes { path.arrow.(class(*kind)) d=(route.line) {} }
             @for row in &self.rows { (operation(row, self.bar(row))) }
-            @for (n, kind, route) in &routes {
+            @for ((n, kind, route), spot) in routes.iter().zip(spots) {
                 path.head.(class(*kind)) d="M0 0l-9 -4.5v9z" transform=(route.head) {}
-                (badge(*n, *kind, route.middle))
+                (badge(*n, *kind, spot))
             }
         }
+    }
+
+    /// For each arrow's number, a place that hides no operation and no other number, if it has one.
+    fn spots<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Vec<(f64, f64)> {
+        let mut taken: Vec<(f64, f64)> = Vec::new();
+        for route in routes {
+            let free = |&(x, y): &(f64, f64)| {
+                let under = |bar: Bar| {
+                    (bar.left - 9.0..bar.right + 9.0).contains(&x)
+                        && (bar.top - 9.0..bar.top + BAR + 9.0).contains(&y)
+                };
+                !self.rows.iter().any(|row| under(self.bar(row)))
+                    && taken.iter().all(|other| (other.0 - x).hypot(other.1 - y) > 20.0)
+            };
+            let (x, y) = route.spots.iter().copied().find(free).unwrap_or(route.spots[0]);
+            taken.push((x.round(), y.round()));
+        }
+        taken
     }
 
     fn band(&self, band: &Band) -> Markup {
@@ -178,7 +206,7 @@ fn bands(events: &[(Stamp, f64)], conditions: &Conditions) -> Vec<Band> {
         class: "leader",
         from: span.from,
         to: span.to,
-        text: leading(&span.what),
+        text: if span.what.is_empty() { "none".into() } else { span.what.join(", ") },
     }));
     // What outlasts the witness runs to the edge.
     bands.iter_mut().filter(|band| band.to.index > last.index).for_each(|b| b.to = Stamp::NEVER);
@@ -198,11 +226,11 @@ fn operation(row: &Row, bar: Bar) -> Markup {
     }
 }
 
-/// An arrow's path, the transform of its head, and the place for its number.
+/// An arrow's path, the transform of its head, and places for its number, the best first.
 struct Route {
     line: String,
     head: String,
-    middle: (f64, f64),
+    spots: Vec<(f64, f64)>,
 }
 
 fn route(from: Bar, to: Bar, kind: ArrowKind) -> Route {
@@ -214,17 +242,27 @@ fn route(from: Bar, to: Bar, kind: ArrowKind) -> Route {
         let (x0, y0, x1, y1) = (from.right, from.top + BAR / 2.0, to.left, to.top + BAR / 2.0);
         let x = (x0 + x1) / 2.0 - 4.0;
         let line = format!("M{x0:.0} {y0}C{x:.0} {y0} {x:.0} {y1} {:.0} {y1}", x1 - 8.0);
-        Route { line, head: head(x1, y1, 0), middle: (x, (y0 + y1) / 2.0) }
-    } else if !contradiction && shared.1 - shared.0 > 8.0 && from.top != to.top {
+        let along = |t: f64| {
+            let (u, bend) = (1.0 - t, 3.0 * t * (1.0 - t));
+            (
+                u.powi(3) * x0 + bend * x + t.powi(3) * (x1 - 8.0),
+                y0 + (y1 - y0) * t * t * (3.0 - 2.0 * t),
+            )
+        };
+        let spots = [0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.74].map(along).into();
+        Route { line, head: head(x1, y1, 0), spots }
+    } else if shared.1 - shared.0 > if contradiction { 64.0 } else { 8.0 } && from.top != to.top {
         // Straight up or down, while both run.
-        let (x, down) = (shared.0 + ((shared.1 - shared.0) / 2.0).min(28.0), from.top < to.top);
+        let inset = ((shared.1 - shared.0) / 2.0).min(20.0);
+        let (x, down) =
+            (if contradiction { shared.1 - inset } else { shared.0 + inset }, from.top < to.top);
         let (y0, y1) = if down { (from.top + BAR, to.top) } else { (from.top, to.top + BAR) };
         let back = if down { -1.0 } else { 1.0 };
         let line = format!("M{x:.0} {y0}V{}", y1 + 8.0 * back);
         Route {
             line,
             head: head(x, y1, if down { 90 } else { -90 }),
-            middle: (x, y1 + 22.0 * back),
+            spots: vec![(x, y1 + 22.0 * back), (x, y0 - 14.0 * back)],
         }
     } else {
         // Over the top of both.
@@ -241,7 +279,8 @@ fn route(from: Bar, to: Bar, kind: ArrowKind) -> Route {
             x1 - turn,
             to.top - 6.0
         );
-        Route { line, head: head(x1, to.top, 90), middle: ((x0 + x1) / 2.0, y) }
+        let spots = [0.5, 0.25, 0.75].map(|t| (x0 + (x1 - x0) * t, y)).into();
+        Route { line, head: head(x1, to.top, 90), spots }
     }
 }
 
@@ -269,7 +308,7 @@ pub fn inline(account: &Account, finding: &Finding) -> Markup {
     let (width, height) = layout.size();
     let (width, label) = (width.round(), finding.explanation.sentences.join(" "));
     html! {
-        svg.picture role="img" aria-label=(label) width=(width) height=(height)
+        svg.picture role="img" aria-label=(label) width=(width) style={ "min-width:" ((0.75 * width).round()) "px" }
             viewBox={ "0 0 " (width) " " (height) } {
             (layout.draw(&finding.explanation.arrows))
         }

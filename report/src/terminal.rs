@@ -54,9 +54,13 @@ fn finding(finding: &Finding) -> Vec<String> {
     lines.extend(timeline(&rows));
     lines.extend(remark.map(|remark| format!("  {remark}")));
     lines.push(String::new());
-    lines.extend(wrap(&explanation.sentences.join(" "), WIDTH));
+    let story = explanation.sentences.join(" ");
+    lines.extend(wrap(&story, WIDTH));
     // The bars show real time, and the sentences the contradiction. That leaves the deductions.
-    let deductions = explanation.arrows.iter().filter(|arrow| arrow.kind == ArrowKind::Observed);
+    let deductions = explanation
+        .arrows
+        .iter()
+        .filter(|arrow| arrow.kind == ArrowKind::Observed && !story.contains(&arrow.text));
     if deductions.clone().next().is_some() {
         let steps = explanation.arrows.iter().filter(|arrow| arrow.kind != ArrowKind::RealTime);
         if steps.clone().count() <= STEPS_MAX {

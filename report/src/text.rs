@@ -5,15 +5,14 @@ use std::borrow::Cow;
 use linchpin_checker::explain::brief;
 use linchpin_histories::{Id, Table};
 
-/// `text` on one line, with an escape for each character that could steer a terminal, reorder what
-/// is around it, or make XML ill-formed.
+/// Whether `c` could steer a terminal, reorder what is around it, or make XML ill-formed.
+pub fn steers(c: char) -> bool {
+    let direction = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || direction || matches!(c, '\u{2028}'..='\u{202e}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// `text` on one line, with an escape for each character that could steer a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| {
-        let direction = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2066}'..='\u{2069}');
-        c.is_control()
-            || direction
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{fffe}' | '\u{ffff}')
-    };
     if !text.contains(steers) {
         return Cow::Borrowed(text);
     }

@@ -1,9 +1,11 @@
 //! Drives the real binary, as a user would. Each command has a module.
 
+mod browser;
 mod check;
 mod convert;
 mod faults;
 mod lab;
+mod report;
 mod run;
 
 use std::io::Write;

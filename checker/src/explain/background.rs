@@ -1,25 +1,24 @@
-//! What the full history adds to a witness: failed and later writes, and signs of a bad recording.
+//! What the full history adds to a witness: its operations as recorded, and the writes around them.
 
-use linchpin_histories::{Action, History, Id, Operation, Outcome};
+use linchpin_histories::{Action, History, Operation, Outcome};
 
 use super::facts::{Effect, Step, inside, steps};
+use super::survey::Survey;
 use crate::Witness;
 
-/// A pattern in fewer operations than this may be chance.
-const SAMPLE_MIN: usize = 10;
+/// An operation of the full history: its subscript, itself, and something about it.
+pub type Found<'a, T> = (usize, &'a Operation, T);
 
 /// The history that a witness came from.
 pub struct Background<'a> {
     pub history: &'a History,
-    /// Whether absent and empty are one state.
-    pub appends: bool,
+    survey: &'a Survey<'a>,
     witness: &'a Witness,
 }
 
 impl<'a> Background<'a> {
-    pub fn new(history: &'a History, witness: &'a Witness) -> Self {
-        let appends = history.operations.iter().any(|op| matches!(op.action, Action::Append(_)));
-        Background { history, appends, witness }
+    pub fn new(survey: &'a Survey<'a>, witness: &'a Witness) -> Self {
+        Background { history: survey.history, survey, witness }
     }
 
     /// An operation of the witness as it was recorded.
@@ -27,81 +26,87 @@ impl<'a> Background<'a> {
         &self.history.operations[self.witness.origins[op].operation]
     }
 
-    /// Every step on `key` that was or would have been taken, with its operation's subscript.
-    pub fn steps_on(&self, key: &'a str) -> impl Iterator<Item = (usize, &'a Operation, Step<'a>)> {
-        let (history, appends) = (self.history, self.appends);
-        let near = move |(_, op): &(usize, &Operation)| {
-            matches!(op.action, Action::Txn { .. }) || history.keys.json(op.key) == key
-        };
-        history.operations.iter().enumerate().filter(near).flat_map(move |(at, op)| {
-            // A refused compare would have written, had it succeeded.
-            let refused = op.outcome == Outcome::Mismatch;
-            let asked =
-                Operation { outcome: if refused { Outcome::Fail } else { op.outcome }, ..*op };
-            let steps = steps(history, &asked, appends).into_iter();
-            steps.filter(move |step| step.0 == key).map(move |step| (at, op, step.1))
+    /// What a read of the witness really returned, if the witness has only a part of that.
+    pub fn unabridged(&self, op: usize) -> Option<&'a str> {
+        match self.original(op).action {
+            Action::Read(seen) if self.witness.origins[op].rewritten => {
+                Some(self.history.values.json(seen))
+            }
+            _ => None,
+        }
+    }
+
+    /// The steps on `key` of the `wanted` operations that began at `position` or later.
+    pub fn steps(
+        &self,
+        key: &'a str,
+        position: u32,
+        wanted: impl Fn(&Operation) -> bool,
+    ) -> impl Iterator<Item = Found<'a, Step<'a>>> {
+        let (history, appends, on_key) = (self.history, self.survey.appends, self.survey.on(key));
+        let found = move |&at: &u32| (at as usize, &history.operations[at as usize]);
+        let first = on_key.partition_point(|at| found(at).1.call.position < position);
+        on_key[first..].iter().map(found).filter(move |(_, op)| wanted(op)).flat_map(
+            move |(at, op)| {
+                // A refused compare would have written, had it succeeded.
+                let refused = op.outcome == Outcome::Mismatch;
+                let asked =
+                    Operation { outcome: if refused { Outcome::Fail } else { op.outcome }, ..*op };
+                let steps = steps(history, &asked, appends).into_iter();
+                steps.filter(move |step| step.0 == key).map(move |step| (at, op, step.1))
+            },
+        )
+    }
+
+    /// The changes among those steps. Reads are passed over, as their texts can be huge.
+    pub fn changes(
+        &self,
+        key: &'a str,
+        position: u32,
+        wanted: impl Fn(&Operation) -> bool,
+    ) -> impl Iterator<Item = Found<'a, Effect<'a>>> {
+        let writes = move |op: &Operation| !matches!(op.action, Action::Read(_)) && wanted(op);
+        self.steps(key, position, writes).filter_map(|(at, op, step)| match step {
+            Step::Does(effect) => Some((at, op, effect)),
+            Step::Sees(_) => None,
         })
     }
 
     /// The operations that asked to put `value`, or a part of it, into `key`, with what they put.
-    pub fn writers(&self, key: &'a str, value: &str) -> Vec<(usize, &'a Operation, &'a str)> {
+    pub fn writers(&self, key: &'a str, value: &str) -> Vec<Found<'a, &'a str>> {
         let within = |part: &str, test: fn(&str, &str) -> bool| {
-            let texts = inside(value).zip(inside(part)).filter(|_| self.appends);
+            let texts = inside(value).zip(inside(part)).filter(|_| self.survey.appends);
             texts.is_some_and(|(all, part)| !part.is_empty() && test(all, part))
         };
-        let writes = |(at, op, step)| match step {
-            Step::Does(Effect::Set(new)) if new == value => Some((at, op, new)),
-            Step::Does(Effect::Set(new)) if within(new, |a, p| a.starts_with(p)) => {
+        let writes = |(at, op, effect)| match effect {
+            Effect::Set(new) if new == value || within(new, |a, p| a.starts_with(p)) => {
                 Some((at, op, new))
             }
-            Step::Does(Effect::Append(new)) if within(new, |a, p| a.contains(p)) => {
-                Some((at, op, new))
-            }
+            Effect::Append(new) if within(new, |a, p| a.contains(p)) => Some((at, op, new)),
             _ => None,
         };
-        self.steps_on(key).filter_map(writes).collect()
+        self.changes(key, 0, |op| self.may_write(op, value)).filter_map(writes).collect()
     }
 
-    /// A hint if every operation like `culprit` went the same wrong way, as no real store's do.
-    pub fn suspect_target(&self, culprit: usize) -> Option<String> {
-        let operations = &self.history.operations;
-        let compares = |outcome| {
-            let is =
-                |op: &&Operation| matches!(op.action, Action::Cas { .. }) && op.outcome == outcome;
-            operations.iter().filter(is).count()
-        };
-        let only = |this, that| compares(this) >= SAMPLE_MIN && compares(that) == 0;
-        let sign = match (operations[culprit].action, operations[culprit].outcome) {
-            (Action::Read(_), _) if self.no_write_is_read() => {
-                "No read in this history returned a value that was written. The target file or \
-                 recorder may read the wrong field or key, or not decode the value"
-            }
-            (Action::Cas { .. }, Outcome::Ok)
-                if only(Outcome::Ok, Outcome::Mismatch) && compares(Outcome::Fail) == 0 =>
-            {
-                "No cas in this history was refused. The target file or recorder may take a \
-                 refused compare for a success"
-            }
-            (Action::Cas { .. }, Outcome::Mismatch) if only(Outcome::Mismatch, Outcome::Ok) => {
-                "No cas in this history succeeded. The target file or recorder may send the \
-                 expected value in the wrong form, or take an error for a mismatch"
-            }
-            _ => return None,
-        };
-        Some(format!("{sign}."))
+    /// A value that was written to `key` and differs from `value` only in being a string or not.
+    pub fn twin(&self, key: &'a str, value: &str) -> Option<&'a str> {
+        self.changes(key, 0, |op| self.may_write(op, value)).find_map(|(.., effect)| match effect {
+            Effect::Set(new) if new != value && alike(new, value) => Some(new),
+            _ => None,
+        })
     }
 
-    fn no_write_is_read(&self) -> bool {
-        let mut written = vec![false; self.history.values.count()];
-        let mut seen = Vec::new();
-        for op in &self.history.operations {
-            match op.action {
-                Action::Write(new) | Action::Cas { new, .. } => written[new.index()] = true,
-                Action::Read(value) if op.outcome == Outcome::Ok => seen.push(value),
-                Action::Append(_) | Action::Txn { .. } => return false,
-                _ => {}
+    /// Rules most operations out without working out their steps.
+    fn may_write(&self, op: &Operation, value: &str) -> bool {
+        match op.action {
+            Action::Write(new) | Action::Cas { new, .. } if !self.survey.appends => {
+                alike(self.history.values.json(new), value)
             }
+            _ => true,
         }
-        seen.len() >= SAMPLE_MIN && !seen.iter().any(|&id| id != Id::NULL && written[id.index()])
     }
+}
+
+fn alike(a: &str, b: &str) -> bool {
+    inside(a).unwrap_or(a) == inside(b).unwrap_or(b)
 }

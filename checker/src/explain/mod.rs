@@ -3,7 +3,7 @@
 //! `facts` says what each operation needs and leaves, `order` deduces what must precede what, and
 //! `proof` finds a contradiction of a known shape. `prose` only puts that proof into words, so no
 //! sentence is a guess. Where no shape fits, `fallback` says what the plain verdict implies.
-//! Names and hints also consult the full history (`background`): they are likely, not proven.
+//! Names and hints also consult the full history (`background`, `survey`): they are likely, not proven.
 
 mod background;
 mod facts;
@@ -12,6 +12,7 @@ mod naming;
 mod order;
 mod proof;
 mod prose;
+mod survey;
 mod words;
 
 use linchpin_histories::History;
@@ -110,16 +111,24 @@ impl std::fmt::Display for Anomaly {
     }
 }
 
-/// Explains a witness that [`check`](crate::check) found in `history`, starting from `initial`.
-pub fn explain(history: &History, witness: &Witness, initial: &Value) -> Explanation {
-    let start = initial.to_string();
-    let background = background::Background::new(history, witness);
-    let facts = facts::Facts::new(&witness.history, &start, background.appends);
-    let words = words::Words::new(&facts, witness);
-    let mut explanation = match proof::prove(&facts, witness.culprit) {
-        Some(proof) => prose::tell(&proof, &words, &background),
-        None => fallback::tell(&words, initial),
+/// Explains the witnesses that [`check`](crate::check) found in `history`, starting from `initial`.
+pub fn explain<'a>(
+    history: &'a History,
+    witnesses: impl IntoIterator<Item = &'a Witness>,
+    initial: &Value,
+) -> Vec<Explanation> {
+    let (survey, start) = (survey::Survey::new(history), initial.to_string());
+    let one = |witness: &'a Witness| {
+        let background = background::Background::new(&survey, witness);
+        let facts = facts::Facts::new(&witness.history, &start, survey.appends);
+        let words = words::Words::new(&facts, witness, &background);
+        let mut explanation = match proof::prove(&facts, witness.culprit) {
+            Some(proof) => prose::tell(&proof, &words, &background),
+            None => fallback::tell(&words, initial),
+        };
+        let sign = survey.suspect_target(background.original(witness.culprit));
+        explanation.hints.extend(sign.map(String::from));
+        explanation
     };
-    explanation.hints.extend(background.suspect_target(witness.origins[witness.culprit].operation));
-    explanation
+    witnesses.into_iter().map(one).collect()
 }

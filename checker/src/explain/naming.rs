@@ -1,12 +1,15 @@
 //! Which anomaly a proof shows. Where two names fit, the one that claims less is chosen.
 
-use linchpin_histories::{Action, Outcome};
+use linchpin_histories::{Action, Operation, Outcome};
 
 use super::Anomaly;
 use super::background::Background;
-use super::facts::{Effect, FREE, HELD, Need, Step, Test};
+use super::facts::{Effect, FREE, HELD, Need, Step, Test, inside};
 use super::order::{Link, Reason};
 use super::words::Words;
+
+/// How many later steps on a key may bear on a name.
+const LOOK_AHEAD: usize = 200;
 
 /// The name that the kind of need settles alone.
 pub fn by_need(need: &Need) -> Option<Anomaly> {
@@ -30,7 +33,9 @@ pub fn spoilt(
     let setters = need.recipe.as_ref().map_or(&[][..], |recipe| &recipe.setters);
     // The setter whose place before the spoiler is known only because its value was seen.
     let seen_setter = links.iter().find_map(|link| match link.reason {
-        Reason::ReadsFrom(_) if setters.contains(&link.from) && link.to != spoiler => {
+        Reason::ReadsFrom(_)
+            if setters.contains(&link.from) && ![spoiler, need.op].contains(&link.to) =>
+        {
             Some(link.from)
         }
         _ => None,
@@ -41,7 +46,9 @@ pub fn spoilt(
         anomaly
     } else if wrote && matches!(path[0].reason, Reason::ReadsFrom(other) if other.key != need.key) {
         Anomaly::TornTransaction
-    } else if seen_setter.is_some_and(|op| background.original(op).outcome == Outcome::Info) {
+    } else if seen_setter.is_some_and(|op| background.original(op).outcome == Outcome::Info)
+        && !lives_on(words, background, need, spoiler)
+    {
         Anomaly::AppliedTwice
     } else if wrote && direct && lost(words, background, need, spoiler) {
         Anomaly::LostWrite
@@ -52,6 +59,14 @@ pub fn spoilt(
     } else {
         Anomaly::StaleRead
     }
+}
+
+/// Whether the value of `write` was seen again after `need`. Then nothing had overwritten it.
+fn lives_on<'a>(words: &Words, background: &Background<'a>, need: &Need<'a>, write: usize) -> bool {
+    let Some(Effect::Set(value)) = words.facts.effect(write, need.key) else { return false };
+    let returned = words.op(need.op).done.position;
+    let later = background.steps(need.key, returned, |op| op.outcome == Outcome::Ok);
+    later.take(LOOK_AHEAD).any(|(_, _, step)| step == Step::Sees(Test::Is(value)))
 }
 
 /// Whether the store went on without `write`, rather than one reader lagging behind it.
@@ -65,15 +80,22 @@ fn lost<'a>(words: &Words, background: &Background<'a>, need: &Need<'a>, write: 
     }
     let Test::Is(value) = need.test else { return false };
     let acknowledged = words.op(write).done.position;
-    let later: Vec<_> = background
-        .steps_on(need.key)
-        .filter(|(_, op, _)| op.outcome == Outcome::Ok && op.call.position > acknowledged)
-        .collect();
-    let next_write = later.iter().find(|(.., step)| matches!(step, Step::Does(Effect::Set(_))));
+    if let Some(seen) = background.unabridged(need.op).and_then(inside) {
+        let returned = words.op(need.op).done.position;
+        let mut since = background
+            .changes(need.key, acknowledged, |_| true)
+            .take_while(|found| found.1.call.position < returned);
+        return since.any(|(_, _, effect)| {
+        matches!(effect, Effect::Append(tail) if inside(tail).is_some_and(|tail| seen.ends_with(tail)))
+    });
+    }
+    let ok = |op: &Operation| op.outcome == Outcome::Ok;
+    let next_write = background.changes(need.key, acknowledged, ok).next();
     let built_on_old = next_write.is_some_and(|(_, op, _)| {
         let values = &background.history.values;
         matches!(op.action, Action::Cas { expected, .. } if values.json(expected) == value)
     });
-    let anything_else = later.iter().any(|(.., s)| matches!(s, Step::Sees(t) if *t != need.test));
-    built_on_old || (words.absent(value) && !anything_else)
+    let other = |(_, _, step)| matches!(step, Step::Sees(test) if test != need.test);
+    built_on_old
+        || (words.absent(value) && !background.steps(need.key, acknowledged, ok).any(other))
 }

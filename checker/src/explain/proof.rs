@@ -21,7 +21,7 @@ pub struct Proof<'f> {
 pub enum Shape<'f> {
     /// A transaction contradicts itself.
     Slip(Slip<'f>),
-    /// Nothing can meet the need.
+    /// Nothing can meet the need in time.
     Unmet(&'f Need<'f>),
     /// The need's value holds `tail` more often than it was appended.
     Repeated { need: &'f Need<'f>, tail: &'f str, times: usize, appenders: Vec<usize> },
@@ -80,10 +80,13 @@ fn spell_out<'f>(links: &[Link<'f>], order: &Order<'f>, all: &mut Vec<Link<'f>>)
     }
 }
 
-fn unmet<'f>(_: &'f Facts, order: &Order<'f>, need: &'f Need) -> Option<Proof<'f>> {
-    need.recipe
-        .is_none()
-        .then(|| Proof { shape: Shape::Unmet(need), links: order.evidence(need.op) })
+fn unmet<'f>(facts: &'f Facts, order: &Order<'f>, need: &'f Need) -> Option<Proof<'f>> {
+    let too_late = |ops: &[usize]| ops.iter().all(|&op| facts.precedes(need.op, op));
+    let unmet = need.recipe.as_ref().is_none_or(|recipe| {
+        (!recipe.initial && too_late(&recipe.setters))
+            || recipe.appended.iter().any(|tail| too_late(&facts.appenders(need.key, tail)))
+    });
+    unmet.then(|| Proof { shape: Shape::Unmet(need), links: order.evidence(need.op) })
 }
 
 fn repeated<'f>(facts: &'f Facts, order: &Order<'f>, need: &'f Need) -> Option<Proof<'f>> {
@@ -135,7 +138,7 @@ fn overdrawn<'f>(facts: &'f Facts, order: &Order<'f>, need: &'f Need) -> Option<
 /// Walks back from the need through sightings of its value and spoilers, by turns and in real time.
 /// Between each spoiler and the next sighting, a setter must have run.
 fn recurring<'f>(facts: &'f Facts, _: &Order<'f>, need: &'f Need) -> Option<Proof<'f>> {
-    let (value, setters, _) = plain(need).filter(|_| facts.answered(need.op))?;
+    let (value, setters, initial) = plain(need).filter(|_| facts.answered(need.op))?;
     if facts.effect(need.op, need.key) == Some(Effect::Set(value)) {
         return None;
     }
@@ -150,7 +153,11 @@ fn recurring<'f>(facts: &'f Facts, _: &Order<'f>, need: &'f Need) -> Option<Proo
     };
     let (mut links, mut sighting) = (Vec::new(), need.op);
     for times in 1.. {
-        let link = before(sighting, &|op| facts.spoils(op, need))?;
+        let Some(link) = before(sighting, &|op| facts.spoils(op, need)) else {
+            // Before the first sighting, the initial value stands in for a spoiler.
+            let shape = Shape::Recurring { need, times, setters: setters.to_vec() };
+            return (!initial && times > setters.len()).then_some(Proof { shape, links });
+        };
         let spoiler = link.from;
         links.insert(0, link);
         let setters: Vec<_> =

@@ -3,9 +3,10 @@
 use std::rc::Rc;
 
 use linchpin_histories::{Id, Operation, Outcome};
+use rustc_hash::FxHashSet;
 
 use super::background::Background;
-use super::facts::{Effect, FREE, HELD, Need, Slip, Step, Test};
+use super::facts::{Effect, FREE, HELD, Need, Slip, Test};
 use super::order::{Link, Reason};
 use super::proof::{Proof, Shape};
 use super::words::{Words, before, brief, name, sentence, times};
@@ -75,7 +76,7 @@ impl<'f> Story<'_, 'f> {
             Test::IsNot(value) => {
                 let start = self.words.value(value);
                 self.say(format!(
-                    "{sighting}, but the key starts with {start} and nothing here changes that"
+                    "{sighting}, but the key starts with {start} and nothing changed that by then"
                 ));
                 self.hint("if the key had another value at the start, check with --initial VALUE");
                 Anomaly::FalseMismatch
@@ -93,17 +94,18 @@ impl<'f> Story<'_, 'f> {
             words.facts.answered(need.op) && op.call.position > reader.done.position
         };
         let could = |op: &Operation| !failed(op) && !late(op) && op != reader;
-        let mut suspects = writers.iter().filter(|(_, op, part)| {
-            *op != reader && !writers.iter().any(|other| other.2 == *part && could(other.1))
-        });
+        let possible: FxHashSet<_> = writers.iter().filter(|w| could(w.1)).map(|w| w.2).collect();
+        let mut suspects =
+            writers.iter().filter(|(_, op, part)| *op != reader && !possible.contains(part));
         let refused = suspects.clone().rfind(|(_, op, _)| failed(op) && !late(op));
         let Some(&(at, writer, part)) = refused.or_else(|| suspects.find(|w| !failed(w.1))) else {
-            let key = words.key(need.key);
+            let made = match words.absent(value) {
+                true => format!("cleared {}", words.key(need.key)),
+                false => "written that".into(),
+            };
             self.say(match writers.is_empty() {
-                true => format!("{sighting}, but no operation ever left {key} that way"),
-                false => {
-                    format!("{sighting}, but no operation could have left {key} that way by then")
-                }
+                true => format!("{sighting}, but no operation in the history has {made}"),
+                false => format!("{sighting}, but no operation could have {made} by then"),
             });
             self.hint_at_origin(need, value);
             return Anomaly::NeverWritten;
@@ -142,21 +144,16 @@ impl<'f> Story<'_, 'f> {
     /// Where a value that nothing wrote may have come from.
     fn hint_at_origin(&mut self, need: &Need<'f>, value: &str) {
         let began = self.words.op(need.op).call.position;
-        let (mut overwritten, mut twin) = (false, None);
-        for (_, op, step) in self.background.steps_on(need.key) {
-            let Step::Does(Effect::Set(new)) = step else { continue };
-            overwritten |= op.outcome == Outcome::Ok && op.done.position < began;
-            twin = twin
-                .or((new != value && new.trim_matches('"') == value.trim_matches('"'))
-                    .then_some(new));
-        }
-        if let Some(twin) = twin.map(|twin| brief(twin, 48)) {
+        let earlier = |op: &Operation| op.outcome == Outcome::Ok && op.done.position < began;
+        let sets = |(_, _, effect)| matches!(effect, Effect::Set(_));
+        let overwritten = self.background.changes(need.key, 0, earlier).any(sets);
+        if let Some(twin) = self.background.twin(need.key, value).map(|twin| brief(twin, 48)) {
             self.hint(format!(
                 "the value {twin} was written, and differs only in type. The target file or \
                  recorder must give writes and reads the same type"
             ));
         } else if !overwritten {
-            let fits = value.len() <= 48 && !value.contains('\'') && !self.background.appends;
+            let fits = value.len() <= 48 && !value.contains('\'') && !self.words.facts.appends;
             let argument = if fits { format!("'{value}'") } else { "VALUE".into() };
             self.hint(format!(
                 "no write of the key had succeeded yet. If the value was there from the start, \
@@ -195,7 +192,10 @@ impl<'f> Story<'_, 'f> {
                 format!("{sighting}, but {other} had {had}, acknowledged{by}{comma} {began}")
             }
             Reason::RealTime if path.len() == 1 => {
-                format!("{sighting}, but {other}{} {did} {began}", words.node("on", spoiler))
+                format!(
+                    "{sighting}, but {other}{} {did} and ended {began}",
+                    words.node("on", spoiler)
+                )
             }
             Reason::ReadsFrom(seen) if seen.op == need.op && seen.key != need.key => {
                 let (part, before) = (words.did(spoiler, seen.key), words.sighting_on_node(seen));
@@ -205,11 +205,19 @@ impl<'f> Story<'_, 'f> {
             Reason::ReadsFrom(seen) if wrote && words.facts.precedes(seen.op, need.op) => {
                 let before = super::words::before(words.op(seen.op).done, words.op(need.op).call);
                 let (seen, reader) = (words.sighting_on_node(seen), words.name(need.op));
-                format!("{sighting}, but {other} had {had}: {seen} {before} {reader} began")
+                format!(
+                    "{sighting}, but {other} had {had}: {seen} and ended {before} {reader} began"
+                )
+            }
+            Reason::Spoilt(theirs, _) if path.len() == 1 => {
+                let theirs = words.sighting_on_node(theirs);
+                format!("{sighting} and {theirs}, so each must come before the other")
             }
             _ => format!("{sighting}, but it must come after {other}, which {did}"),
         });
-        self.no_way_back(need, anomaly);
+        if !matches!(path, [Link { reason: Reason::Spoilt(..), .. }]) {
+            self.no_way_back(need, anomaly);
+        }
         let closing =
             Link { from: need.op, to: spoiler, reason: Reason::Spoilt(need, Rc::new([])) };
         self.told.arrows.push(Arrow { kind: ArrowKind::Contradiction, ..words.arrow(&closing) });
@@ -235,11 +243,20 @@ impl<'f> Story<'_, 'f> {
     fn no_way_back(&mut self, need: &Need, anomaly: Anomaly) {
         let (words, key) = (self.words, self.words.key(need.key));
         let setters = need.recipe.as_ref().map_or(&[][..], |recipe| &recipe.setters);
+        if let (Anomaly::AppliedTwice, [setter]) = (anomaly, setters) {
+            let (setter, reader) = (words.name(*setter), words.name(need.op));
+            self.say(format!(
+                "{setter} has an unknown outcome, so it may take effect late, but only once: \
+                 either it did so twice, or {reader} saw the past"
+            ));
+            return self.hint_at_retries();
+        }
+        let abridged = self.background.unabridged(need.op).is_some();
         self.say(match need.test {
             Test::Is(FREE) => "no release could have come in between".into(),
             Test::Is(HELD) => "no acquire could have come in between".into(),
             Test::IsNot(_) => format!("nothing could have changed {key} in between"),
-            Test::Is(value) if words.absent(value) => {
+            Test::Is(value) if words.absent(value) && !abridged => {
                 format!("nothing could have cleared {key} in between")
             }
             Test::Is(_) if words.facts.appends => {
@@ -249,14 +266,6 @@ impl<'f> Story<'_, 'f> {
                 format!("nothing could have written {} again in between", words.value(value))
             }
         });
-        if let (Anomaly::AppliedTwice, [setter]) = (anomaly, setters) {
-            let (setter, reader) = (words.name(*setter), words.name(need.op));
-            self.say(format!(
-                "{setter} has an unknown outcome, so it may take effect late, but only once: \
-                 either it did so twice, or {reader} saw the past"
-            ));
-            self.hint_at_retries();
-        }
     }
 
     fn overdrawn(&mut self, need: &Need, takers: &[usize]) -> Anomaly {
@@ -269,8 +278,8 @@ impl<'f> Story<'_, 'f> {
         let start = recipe.initial.then(|| "at the start".to_owned());
         let setters = recipe.setters.iter().map(|&op| format!("after {}", words.name(op)));
         let when = super::words::list(start.into_iter().chain(setters), "and");
-        self.say(format!("{takers} {each} found {found} and changed that"));
-        self.say(format!("it can have been so only {chances}: {when}"));
+        self.say(format!("{takers} {each} found {found} and changed it"));
+        self.say(format!("but that was there to find only {chances}: {when}"));
         naming::by_need(need).unwrap_or(Anomaly::LostWrite)
     }
 
@@ -290,6 +299,9 @@ impl<'f> Story<'_, 'f> {
         let (words, Some(last)) = (self.words, links.last()) else { return Anomaly::NoOrder };
         let (first, second) = (words.name(last.to), words.name(last.from));
         self.say(format!("{first} must come before {second}, and {second} before {first}"));
+        if links.len() <= 3 {
+            self.told.sentences.extend(links.iter().map(|link| words.arrow(link).text));
+        }
         let closing = words.arrow(last);
         self.told.arrows.retain(|arrow| *arrow != closing);
         self.told.arrows.push(Arrow { kind: ArrowKind::Contradiction, ..closing });

@@ -2,6 +2,7 @@
 
 use linchpin_histories::{Action, Id, Operation, Stamp};
 
+use super::background::Background;
 use super::facts::{Effect, FREE, Facts, HELD, Need, Step, Test};
 use super::order::{Link, Reason};
 use super::{Arrow, ArrowKind};
@@ -89,22 +90,24 @@ pub fn label(json: &str) -> String {
 pub struct Words<'f> {
     pub facts: &'f Facts<'f>,
     pub witness: &'f Witness,
+    background: &'f Background<'f>,
     several_keys: bool,
 }
 
 impl<'f> Words<'f> {
-    pub fn new(facts: &'f Facts<'f>, witness: &'f Witness) -> Self {
+    pub fn new(facts: &'f Facts<'f>, witness: &'f Witness, background: &'f Background<'f>) -> Self {
         let mut keys = (0..facts.count()).flat_map(|op| facts.keys(op));
         let first = keys.next();
-        Words { facts, witness, several_keys: keys.any(|key| Some(key) != first) }
+        Words { facts, witness, background, several_keys: keys.any(|key| Some(key) != first) }
     }
 
     pub fn op(&self, op: usize) -> &'f Operation {
         &self.witness.history.operations[op]
     }
 
+    /// As it was recorded: a `cas` keeps its name though the witness needs only its write.
     pub fn name(&self, op: usize) -> String {
-        name(self.op(op))
+        name(self.background.original(op))
     }
 
     /// "write 3 and write 5".
@@ -148,7 +151,12 @@ impl<'f> Words<'f> {
         match (test, self.op(op).action) {
             (Test::IsNot(value), _) if self.absent(value) => "found some value".into(),
             (Test::IsNot(value), _) => format!("did not find {}", self.value_in(value, key)),
-            (Test::Is(value), Action::Read(_)) => format!("returned {}", self.value_in(value, key)),
+            (Test::Is(value), Action::Read(_)) => {
+                format!(
+                    "returned {}",
+                    self.value_in(self.background.unabridged(op).unwrap_or(value), key)
+                )
+            }
             (Test::Is(value), Action::Txn { .. }) => format!("read {}", self.value_in(value, key)),
             (Test::Is(value), _) => format!("found {}", self.value_in(value, key)),
         }

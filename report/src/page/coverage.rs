@@ -1,6 +1,6 @@
 //! What the run covered, and what went wrong on the way, as tables.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use linchpin_checker::explain::{span, verb};
 use linchpin_histories::{Id, Operation, Outcome, Stamp};
@@ -25,7 +25,7 @@ struct Tally {
 /// The operations by kind and by node, the faults, and the situations reached.
 pub fn render(account: &Account) -> Markup {
     let history = account.checked.history;
-    let clients: HashSet<_> = history.operations.iter().map(|op| op.process).collect();
+
     let mut touched = vec![false; history.keys.count()];
     for key in history.operations.iter().flat_map(|op| keys_of(history, op)) {
         touched[key.index()] = true;
@@ -39,7 +39,7 @@ pub fn render(account: &Account) -> Markup {
     }
     let run = account.checked.run;
     html! {
-        p { (count(clients.len(), "client")) " worked on " (count(keys, "key")) "." }
+        p { "The clients worked on " (count(keys, "key")) "." }
         div.columns {
             (operations("Operation", kinds, account.clock().timed))
             @if nodes.iter().any(|node| !node.0.is_empty()) { (operations("Node", nodes, account.clock().timed)) }
@@ -64,7 +64,8 @@ fn tallies<K: Ord>(
         }
     }
     let mut named: Vec<_> = tallies.into_iter().map(|(key, tally)| (name(key), tally)).collect();
-    named.sort_by(|a, b| a.0.cmp(&b.0));
+    // By length first, so that n10 follows n9.
+    named.sort_by(|a, b| (a.0.len(), &a.0).cmp(&(b.0.len(), &b.0)));
     named
 }
 

@@ -48,7 +48,7 @@ fn verdict(account: &Account) -> Markup {
     let (heading, meaning) = match account.verdict() {
         Verdict::Linearizable => (
             "✓ Linearizable",
-            "One order of the operations agrees with every reply and with real time.",
+            "Some order of the operations agrees with every reply and with real time.",
         ),
         Verdict::Violation => (
             "✕ Not linearizable",

@@ -168,7 +168,7 @@ fn controls(findings: &[&Finding]) -> Markup {
         p #keys .quiet {
             "Drag or ← → to move; Ctrl+wheel or + − to zoom; click or N and P to choose an operation. "
             "Dotted: failed. Dashed: unknown outcome."
-            @if !findings.is_empty() { " Bold: in a witness." }
+            @if !findings.is_empty() { " Bold: the witness." }
         }
     }
 }

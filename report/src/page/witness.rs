@@ -8,10 +8,9 @@ use crate::finding::{Finding, Row, keys};
 use crate::text::{capital, short};
 use crate::{Account, picture, style};
 
-const ROWS_MAX: usize = 24;
 const EXCHANGE_MAX: usize = 1_000;
 /// Violations listed under each anomaly.
-const LISTED_MAX: usize = 20;
+const LISTED_MAX: usize = 4;
 
 /// The earliest violation, if there is one.
 pub fn earliest(account: &Account, exchanges: &Exchanges) -> Option<Markup> {
@@ -29,13 +28,13 @@ pub fn earliest(account: &Account, exchanges: &Exchanges) -> Option<Markup> {
 
 fn finding(account: &Account, finding: &Finding, rank: usize, exchanges: &Exchanges) -> Markup {
     let explanation = &finding.explanation;
-    let (rows, remark) = finding.some_rows(ROWS_MAX);
+    let (rows, remark) = finding.some_rows(picture::ROWS_MAX);
     let wire: Vec<_> =
         rows.iter().filter_map(|row| Some((row, exchanges.get(&row.op.call.index)?))).collect();
     html! {
         p.story { strong { (finding.title) ". " } (explanation.sentences.join(" ")) }
         @for hint in &explanation.hints { p.hint { strong { "Hint: " } (hint) } }
-        div.scroll tabindex="0" { (picture::inline(account, finding)) }
+        div.scroll.drawing tabindex="0" { (picture::inline(account, finding)) }
         div.columns {
             @if !explanation.arrows.is_empty() {
                 div {
