@@ -31,10 +31,10 @@ impl Decision {
     }
 }
 
-/// The bytes that a history and its check may take. No limit may pass three quarters of the
-/// memory that there is, lest the kernel end the check before the limit does.
+/// The bytes that a history and its check may take. No limit may pass half of the memory that
+/// there is: the search only estimates what it uses, and the kernel must never end a check.
 pub(super) fn memory_budget(asked: Option<ByteSize>) -> usize {
-    let safe = available_memory().map_or(ByteSize(u64::MAX), |bytes| ByteSize(bytes / 4 * 3));
+    let safe = available_memory().map_or(ByteSize(u64::MAX), |bytes| ByteSize(bytes / 2));
     if asked > Some(safe) {
         console::note(format_args!("warning: memory is short, so --memory-limit is {safe}"));
     }
