@@ -1,12 +1,15 @@
 //! Drives the real binary, as a user would. Each command has a module.
 
+mod attach;
 mod browser;
 mod check;
 mod convert;
 mod faults;
 mod lab;
+mod mock;
 mod report;
 mod run;
+mod targets;
 
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
