@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use linchpin_cluster::{Answer, Call, Capability, Claim, Cluster, Command, NodeId, Symptom};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 const LIMIT: Duration = Duration::from_secs(2);
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(20);
 /// While no node leads, a write is tried only this often: it may hang, and delay the next look.
-const ROUNDS_BETWEEN_BLIND_WRITES: u32 = 100;
+const BETWEEN_BLIND_WRITES: Duration = Duration::from_secs(3);
 
 /// Why a cluster does not serve.
 struct Trouble {
@@ -25,13 +25,14 @@ pub async fn await_service(cluster: &Cluster) -> Result<NodeId> {
     let (mut vigil, mut troubles) = (cluster.vigil(), BTreeMap::new());
     let has_probe = cluster.allows(Capability::FindLeader).is_ok();
     // Each write has a value of its own, so that none looks like another sent again.
-    let (mut round, mut serial) = (0, 0);
+    let mut serial = 0;
+    let mut last_blind = Instant::now();
     loop {
-        round += 1;
+        let blind = last_blind.elapsed() > BETWEEN_BLIND_WRITES;
         cluster.ensure_none_ended()?;
         for &node in cluster.founders() {
             let leads = matches!(cluster.claim(node, LIMIT).await, Ok(Claim::Leads(_)));
-            if has_probe && !leads && round % ROUNDS_BETWEEN_BLIND_WRITES != 0 {
+            if has_probe && !leads && !blind {
                 continue;
             }
             serial += 1;
@@ -41,6 +42,9 @@ pub async fn await_service(cluster: &Cluster) -> Result<NodeId> {
                 Answer::Ok(_) if leads || !has_probe => return Ok(node),
                 _ => troubles.insert(node, diagnose(node, leads, &call)),
             };
+        }
+        if blind {
+            last_blind = Instant::now();
         }
         let worst = troubles.values().max_by_key(|trouble| trouble.symptom);
         if let Some(waited) = vigil.gives_up(worst.map_or(Symptom::Starting, |it| it.symptom)) {

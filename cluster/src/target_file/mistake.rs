@@ -47,6 +47,10 @@ impl From<toml::de::Error> for Mistake {
             (Some("unknown variant"), [word, known @ ..]) => {
                 Mistake::unknown(at, "choice", word, known)
             }
+            // A template that does not compile is told at the start of its list, but quotes its line.
+            (Some(cause), [line]) if cause.ends_with(" in") => {
+                Mistake::new(at, message).about(line)
+            }
             _ => Mistake::new(at, message),
         }
     }

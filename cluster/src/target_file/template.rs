@@ -41,7 +41,10 @@ impl TryFrom<Spanned<String>> for Template {
     fn try_from(text: Spanned<String>) -> Result<Template, String> {
         let (at, text) = (text.span().start, text.into_inner());
         let mut compiled = environment(UndefinedBehavior::SemiStrict);
-        compiled.add_template_owned(Template::NAME, text.clone()).map_err(cause)?;
+        compiled.add_template_owned(Template::NAME, text.clone()).map_err(|error| {
+            let line = text.lines().nth(error.line().unwrap_or(1).saturating_sub(1));
+            format!("{} in `{}`", cause(error), line.unwrap_or("").trim())
+        })?;
         let template = compiled.get_template(Template::NAME).map_err(cause)?;
         let names = template.undeclared_variables(true).into_iter().collect();
         Ok(Template { source: Source { text, at, names }, compiled })
