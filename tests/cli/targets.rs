@@ -357,7 +357,8 @@ fn init_writes_a_file_that_works_and_never_replaces_one() {
         |line: &&str| line.starts_with(['[', ']', ' ']) || line.split(' ').nth(1) == Some("=");
     let lines = text.lines().map(|line| line.strip_prefix("# ").filter(is_toml).unwrap_or(line));
     let settings = [("token".to_owned(), "x".to_owned())];
-    linchpin_cluster::Target::parse("", &Vec::from_iter(lines).join("\n"), &settings).unwrap();
+    linchpin_cluster::Target::parse("new.toml", &Vec::from_iter(lines).join("\n"), &settings)
+        .unwrap();
 }
 
 #[cfg(target_os = "linux")]
