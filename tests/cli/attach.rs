@@ -98,7 +98,7 @@ fn eventually(what: &str, holds: impl Fn() -> bool) {
 
 /// Kills a run with -9 while its fault is in force.
 fn assert_undone_after_kill(line: &str, urls: &[String], home: &Path, in_force: impl Fn() -> bool) {
-    let mut run = spawn(&format!("{line} --time 5m --keep-going"), urls, home);
+    let mut run = spawn(&format!("{line} --time 5m --rate 50 --keep-going"), urls, home);
     let seen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         eventually("the fault is in force", &in_force)
     }));
