@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use linchpin_report::printable;
+
 /// Prints a result and a newline on standard output.
 pub fn print(text: impl Display) -> io::Result<()> {
     unless_closed(writeln!(io::stdout().lock(), "{text}"))
@@ -14,9 +16,9 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{text}");
 }
 
-/// Prints an error with its causes on standard error.
+/// Prints an error with its causes on standard error. They may quote a store.
 pub fn error(error: &anyhow::Error) {
-    note(format_args!("error: {error:#}"));
+    note(Vec::from_iter(format!("error: {error:#}").lines().map(printable)).join("\n"));
 }
 
 /// Forgives a closed pipe: that its reader has had enough must not change the exit code.

@@ -18,6 +18,8 @@ use crate::{Limit, Options, Phase, Progress, Report, Undecided, Verdict, Violati
 const FIRST_EFFORT: u64 = 200_000;
 /// The effort for counting further violations in parts that have one: less for short histories.
 const COUNT_EFFORT: RangeInclusive<u64> = 60_000..=1_000_000;
+/// For each operation: its row in the source, and its copy in the part being decided.
+const SOURCE_BYTES: usize = 64;
 /// The most parts that get witnesses.
 const MOST_SHRUNK: usize = 100;
 
@@ -29,7 +31,8 @@ pub fn check(history: &History, options: &Options) -> Report {
     let start = Instant::now();
     let source = Source::new(history, &options.initial);
     let deadline = start.checked_add(options.time_limit);
-    let job = Job { source: &source, options, deadline, passed: 0.into(), spent: 0.into() };
+    let memory = options.memory_limit.saturating_sub(SOURCE_BYTES * history.operations.len());
+    let job = Job { source: &source, options, deadline, memory, passed: 0.into(), spent: 0.into() };
     let (failures, mut stopped) = job.decide_all();
     let check_time = start.elapsed();
 
@@ -52,6 +55,7 @@ struct Job<'a> {
     source: &'a Source<'a>,
     options: &'a Options,
     deadline: Option<Instant>,
+    memory: usize,
     /// Operations, for the progress hook.
     passed: AtomicU64,
     /// Effort.
@@ -104,8 +108,7 @@ impl<'a> Job<'a> {
             let work = |&part: &Part| {
                 let effort = (FIRST_EFFORT + 64 * part.operations as u64).saturating_mul(scale);
                 let effort = if is_last { u64::MAX } else { effort };
-                let budget =
-                    Budget::new(self.deadline, self.options.memory_limit / threads, effort);
+                let budget = Budget::new(self.deadline, self.memory / threads, effort);
                 match part.is_lock() {
                     true => self.decide::<Lock>(part, budget),
                     false => self.decide::<Store>(part, budget),
@@ -168,7 +171,7 @@ impl<'a> Job<'a> {
         stopped: &mut Vec<(Part, Limit)>,
     ) -> Vec<Violation> {
         failures.sort_by_key(|failure| failure.suspect);
-        let budget = |effort| Budget::new(self.deadline, self.options.memory_limit, effort);
+        let budget = |effort| Budget::new(self.deadline, self.memory, effort);
         let counting = 20 * self.source.history.operations.len() as u64;
         let counting = counting.clamp(*COUNT_EFFORT.start(), *COUNT_EFFORT.end());
         let mut budgets = [budget(shrink::EFFORT + self.spent.load(Relaxed)), budget(counting)];

@@ -14,6 +14,9 @@ use serde_json::Value;
 use crate::finding::Finding;
 use crate::{Account, markdown, page, picture};
 
+/// In every report's head.
+const SIGNATURE: &str = r#"<meta name="generator" content="linchpin"#;
+
 /// By the index of the invocation.
 pub(crate) type Exchanges = BTreeMap<u64, Exchange>;
 
@@ -49,7 +52,8 @@ impl Source {
 impl Account<'_> {
     /// Writes `report.html` into `dir` and, for a violation, `witness.jsonl`, `.md` and `.svg`.
     ///
-    /// Such files of an earlier result go, except one that is itself the history. A run's requests
+    /// Such files of an earlier result go, except one that is itself the history. Anyone else's
+    /// stay, and nothing is written. A run's requests
     /// and replies are read from `dir`. Nothing here can fail the caller: see [`Written::problems`].
     pub fn write(&self, dir: &Path) -> Written {
         let mut written = Written { dir: dir.into(), ..Written::default() };
@@ -59,6 +63,10 @@ impl Account<'_> {
         }
         let history = fs::canonicalize(self.checked.source).ok().filter(|path| path.is_file());
         let input = history.as_deref();
+        if let Some(owner) = self.checked.run.is_none().then(|| other_owner(dir, input)).flatten() {
+            written.problems.push(format!("cannot write into {}: {owner}", dir.display()));
+            return written;
+        }
         let first = self.findings.first();
         written.replace("witness.jsonl", input, || {
             first.map(|first| listing(self, first)).transpose()
@@ -118,6 +126,20 @@ impl Account<'_> {
         }
         Ok(found)
     }
+}
+
+/// Why the files in `dir` are not an earlier check's to replace, if they are not.
+fn other_owner(dir: &Path, input: Option<&Path>) -> Option<String> {
+    if dir.join("result.json").exists() && dir.join("plan.json").exists() {
+        return Some("it holds a run; choose another --out, or use `linchpin report`".into());
+    }
+    let page = fs::read_to_string(dir.join("report.html")).unwrap_or_default();
+    let names = ["report.html", "witness.jsonl", "witness.md", "witness.svg", Source::FILE];
+    let is_taken = |name: &&str| {
+        fs::canonicalize(dir.join(name)).is_ok_and(|path| path.is_file() && Some(&*path) != input)
+    };
+    let name = names.into_iter().find(is_taken).filter(|_| !page.contains(SIGNATURE))?;
+    Some(format!("it holds a {name} that linchpin did not write; choose another --out"))
 }
 
 impl Written {

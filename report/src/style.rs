@@ -38,6 +38,7 @@ impl Document {
             html lang="en" {
                 head {
                     meta charset="utf-8";
+                    meta name="generator" content="linchpin";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     meta http-equiv="Content-Security-Policy" content=(POLICY);
                     link rel="icon" href="data:,";

@@ -189,6 +189,39 @@ fn the_folder_of_a_check_is_drawn_again_from_the_same_start() {
 }
 
 #[test]
+fn a_check_never_replaces_someone_elses_files() {
+    for name in ["witness.md", "report.html", "source.json"] {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(name), "mine").unwrap();
+        let ran = check(Path::new("tests/cases/read-before-write.jsonl"), &dir, &[]);
+        assert_eq!((ran.code, read(&dir, name)), (1, "mine".into()));
+        assert_has(&ran.stdout, &[name, "choose another --out"]);
+    }
+}
+
+#[test]
+fn a_witness_keeps_empty_and_absent_alike_without_the_append() {
+    let operations = [
+        ("append", "b", json!("x"), "ok"),
+        ("write", "a", json!("y"), "ok"),
+        ("write", "a", json!(""), "ok"),
+        ("cas", "a", json!([null, "z"]), "fail"),
+    ];
+    let lines = operations.map(|(f, key, value, end)| {
+        let line = |kind| {
+            let error = (kind == "fail").then_some("mismatch");
+            json!({"process": 0, "type": kind, "f": f, "key": key, "value": value, "error": error})
+        };
+        format!("{}\n{}\n", line("invoke"), line(end))
+    });
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("h.jsonl"), lines.concat()).unwrap();
+    for name in ["h.jsonl", "witness.jsonl"] {
+        assert_eq!(check(&dir.path().join(name), &dir, &[]).code, 1, "{name}");
+    }
+}
+
+#[test]
 fn checking_a_witness_into_its_own_folder_keeps_it() {
     let dir = FAILING.folder();
     report(&dir);

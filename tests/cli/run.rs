@@ -173,6 +173,23 @@ fn a_run_in_which_no_fault_took_effect_is_no_pass() {
 }
 
 #[test]
+fn a_change_that_the_store_only_confirms_is_no_fault() {
+    let run = Run::new();
+    let idle = linchpin_lab::TARGET_FILE.replace("POST /transfer", "GET /status");
+    let file = run.home.path().join("idle.toml");
+    fs::write(&file, idle).unwrap();
+    let episode = "[[episode]]\nname = 'x'\nsteps = [{ do = 'transfer', to = 'followers' }, \
+                   { do = 'sleep', for = '1s' }]";
+    fs::write(run.home.path().join("x.toml"), episode).unwrap();
+    let bin = concat!("--set=bin=", env!("CARGO_BIN_EXE_linchpin"));
+    let mut command = command(&["run", "idle.toml", bin, "--episodes=x.toml", "--time=1s"]);
+    let ran: Ran = command.arg("--out=out").current_dir(&run.home).output().unwrap().into();
+    // A busy machine may hold an election of its own.
+    let elections = run.result()["reached"]["elections"].as_u64();
+    assert_eq!(ran.code, if elections > Some(1) { 0 } else { 3 }, "{ran:?}");
+}
+
+#[test]
 fn mistakes_are_refused_with_their_cure() {
     for (line, cure) in [
         ("run etdc", "built-in target"),

@@ -41,7 +41,10 @@ impl Store<'_> {
     ) -> (Action, bool) {
         let full = self.source.history;
         let History { accesses, keys, values, .. } = history;
+        // Empty means absent only where something is appended.
+        let appends = self.accesses.items.iter().any(|it| matches!(it.effect, Effect::Append(_)));
         let mut value = |id: u32| match self.text(id) {
+            _ if !appends && self.source.merged(id) == Id::NULL.0 => Id::NULL,
             Some(text) if id as usize >= full.values.count() => {
                 values.intern(&format!("\"{text}\""))
             }

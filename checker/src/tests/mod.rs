@@ -3,6 +3,7 @@
 //! `LINCHPIN_HISTORIES` sets how many random histories each model gets.
 
 mod agreement;
+mod explanations;
 mod large;
 mod models;
 pub mod naive;

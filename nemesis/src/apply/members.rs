@@ -12,8 +12,8 @@ use linchpin_workloads::Service;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Stage;
 use super::journal::{list, names};
+use super::{NEW_MEMBERS, Stage};
 use crate::Kind;
 use crate::episode::terms::Nodes;
 
@@ -25,8 +25,9 @@ impl Stage {
             if singles.len() > 1 && self.can_change_voters() && self.insist(&change, 1).await {
                 continue;
             }
+            let began = Instant::now();
             for single in &singles {
-                if !self.insist(single, 24).await {
+                if !(self.is_safe(single, &change, began).await && self.insist(single, 24).await) {
                     return false;
                 }
             }
@@ -50,7 +51,12 @@ impl Stage {
             {
                 continue;
             }
+            let began = Instant::now();
             for single in singles {
+                let is_safe = stop.run_until_cancelled(self.is_safe(&single, &change, began)).await;
+                if is_safe != Some(true) {
+                    break;
+                }
                 let (stage, stop) = (self.clone(), stop.clone());
                 requests.spawn(async move { stage.ask_once(node, &single, &stop).await });
                 // Long enough to keep their order.
@@ -65,6 +71,7 @@ impl Stage {
         let before = self.cluster.membership();
         let after = self.cluster.refresh_membership(leader, self.clients.election_time()).await?;
         if after != before {
+            self.journal.reach(NEW_MEMBERS);
             self.record_members();
         }
         Ok(after)
@@ -115,6 +122,19 @@ impl Stage {
         let leader = self.leader();
         leaving.sort_by_key(|&node| Some(node) == leader);
         new.difference(&old).map(add).chain(leaving.into_iter().map(Change::Remove)).collect()
+    }
+
+    /// Whether one step of `whole` may be asked for. Old voters leave only once the new ones serve:
+    /// a store may count a voter that failed to join, and lose its quorum for good.
+    async fn is_safe(&self, step: &Change, whole: &Change, since: Instant) -> bool {
+        let (Change::Remove(_), Change::Voters(voters)) = (step, whole) else { return true };
+        let all_serve = async {
+            for &voter in voters {
+                self.clients.served(&[voter].into(), Service::Read, since).await;
+            }
+        };
+        self.followers_serve.get() == Some(&false)
+            || timeout(4 * self.clients.election_time(), all_serve).await.is_ok()
     }
 
     /// False only for a prompt refusal.

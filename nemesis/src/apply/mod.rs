@@ -7,11 +7,11 @@ mod recovery;
 mod scene;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
-use linchpin_cluster::{Change, Cluster, NodeId};
+use linchpin_cluster::{Change, Cluster, Exit, NodeId};
 use linchpin_histories::Fault;
 use linchpin_workloads::{Clients, Recorder};
 use tokio::sync::{broadcast, watch};
@@ -28,6 +28,9 @@ use crate::{Kind, Plan, Planned, Played};
 /// The election time is the median of this many recent ones.
 const ELECTION_SAMPLES: usize = 9;
 const SHORTEST_ELECTION: Duration = Duration::from_millis(50);
+/// The situations that show that a change of members, or of the leader, really happened.
+const NEW_MEMBERS: &str = "changes of members seen";
+const NEW_LEADER: &str = "elections";
 
 /// Injects faults into one cluster.
 #[derive(Debug)]
@@ -39,8 +42,7 @@ pub struct Nemesis {
     curtain: CancellationToken,
     outsiders: Nodes,
     played: Vec<Played>,
-    /// Whether followers answer reads, once that is known. Some stores serve only at the leader.
-    followers_serve: Option<bool>,
+
     /// The cluster did not recover, so there is no use in waiting for it again.
     given_up: bool,
     doubts: Vec<String>,
@@ -57,6 +59,10 @@ struct Stage {
     /// Changes that were sent without waiting.
     fired: TaskTracker,
     unconfirmed: Mutex<Vec<Change>>,
+    /// Whether followers answer reads, once that is known. Some stores serve only at the leader.
+    followers_serve: OnceLock<bool>,
+    /// Nodes that have ended by themselves since the last recovery.
+    exits: Mutex<Vec<Exit>>,
 }
 
 /// A view of a [`Nemesis`] at work, for progress.
@@ -87,6 +93,8 @@ impl Nemesis {
             elections: Mutex::default(),
             fired: TaskTracker::new(),
             unconfirmed: Mutex::default(),
+            followers_serve: OnceLock::new(),
+            exits: Mutex::default(),
         });
         stage.record_members();
         Nemesis {
@@ -96,7 +104,7 @@ impl Nemesis {
             curtain: CancellationToken::new(),
             outsiders: Nodes::new(),
             played: Vec::new(),
-            followers_serve: None,
+
             given_up: false,
             doubts: Vec::new(),
         }
@@ -143,9 +151,17 @@ impl Nemesis {
     pub fn finish(mut self) -> Findings {
         self.file_faults();
         let state = self.stage.journal.state.lock().unwrap();
+        let mut applied = state.applied.clone();
+        // A store's word is not enough. The first leader was there before any fault.
+        for (kind, sign, usual) in [(Kind::Member, NEW_MEMBERS, 0), (Kind::Transfer, NEW_LEADER, 1)]
+        {
+            if state.reached.get(sign).is_none_or(|&count| count <= usual) {
+                applied.entry(kind).and_modify(|count| *count = 0);
+            }
+        }
         Findings {
             plan: Plan { format: Plan::FORMAT, episodes: self.played },
-            applied: state.applied.clone(),
+            applied,
             reached: state.reached.clone(),
             doubts: self.doubts,
         }

@@ -10,7 +10,7 @@ use linchpin_workloads::Service;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::Stage;
+use super::{NEW_LEADER, Stage};
 use crate::episode::terms::Nodes;
 
 /// The nodes that claim to lead.
@@ -109,7 +109,7 @@ impl Stage {
                 claims.reigns.insert(node, Reign { term, since: Instant::now() });
                 if term.is_none() || term > claims.newest_term {
                     claims.newest_term = term;
-                    self.journal.reach("elections");
+                    self.journal.reach(NEW_LEADER);
                 }
             } else {
                 self.count_late_reads(node, claims);

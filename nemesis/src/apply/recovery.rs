@@ -19,6 +19,11 @@ const RECOVERY: (Duration, u32) = (Duration::from_secs(20), 20);
 const FIRST_READS: Duration = Duration::from_secs(2);
 
 impl Stage {
+    /// Must come before a kill, which would hide a crash.
+    pub fn notice_exits(&self) {
+        self.exits.lock().unwrap().extend(self.cluster.exits());
+    }
+
     /// Makes a paused or dead node run.
     pub async fn revive(&self, node: NodeId) -> Result<()> {
         match self.cluster.phase(node) {
@@ -40,9 +45,9 @@ impl Nemesis {
         let (since, election) = (Instant::now(), stage.clients.election_time());
         let patience = RECOVERY.0 + RECOVERY.1 * election;
         let mut started: BTreeMap<NodeId, Instant> = BTreeMap::new();
-        let mut exits = Vec::new();
+
         while !self.given_up {
-            exits.extend(stage.cluster.exits());
+            stage.notice_exits();
             let mut needed = &stage.cluster.membership().all() | &stage.possible_members();
             if since.elapsed() > patience / 8 {
                 // A stuck cluster may be waiting for members that we believe it has removed.
@@ -58,14 +63,14 @@ impl Nemesis {
             match self.health(since).await {
                 Ok(leader) => {
                     stage.resolve_unconfirmed(&stage.cluster.membership());
-                    self.report_crashes(&exits, |exit| exit.had_served);
+                    self.report_crashes(|exit| exit.had_served);
                     return Ok(Some(leader));
                 }
                 Err(ailment) if since.elapsed() > patience => {
                     let seconds = patience.as_secs();
                     self.doubts
                         .push(format!("{seconds} s after every fault was healed, {ailment}"));
-                    self.report_crashes(&exits, |_| true);
+                    self.report_crashes(|_| true);
                     self.given_up = true;
                 }
                 Err(_) => sleep(stage.tick() / 2).await,
@@ -91,7 +96,7 @@ impl Nemesis {
     }
 
     /// The leader, or what is still wrong.
-    async fn health(&mut self, since: Instant) -> Result<NodeId, String> {
+    async fn health(&self, since: Instant) -> Result<NodeId, String> {
         let stage = &self.stage;
         let leader = stage.leader().ok_or("no node led")?;
         // After a write of its own, a leader's list is final: no older change can still commit.
@@ -105,11 +110,11 @@ impl Nemesis {
             return Err(format!("{leader} led but took no write"));
         }
         if members.voters.len() - silent.len() > 1 {
-            self.followers_serve = Some(true);
+            stage.followers_serve.get_or_init(|| true);
         } else if self.played.is_empty() && since.elapsed() > FIRST_READS {
-            self.followers_serve.get_or_insert(false);
+            stage.followers_serve.get_or_init(|| false);
         }
-        if silent.is_empty() || self.followers_serve == Some(false) {
+        if silent.is_empty() || stage.followers_serve.get() == Some(&false) {
             Ok(leader)
         } else {
             Err(format!("{} answered no read", list(&silent)))
@@ -117,7 +122,8 @@ impl Nemesis {
     }
 
     /// A node that was removed may end as it likes.
-    fn report_crashes(&mut self, exits: &[Exit], counts: impl Fn(&Exit) -> bool) {
+    fn report_crashes(&mut self, counts: impl Fn(&Exit) -> bool) {
+        let exits = std::mem::take(&mut *self.stage.exits.lock().unwrap());
         let mut members = self.stage.cluster.membership().all();
         for exit in exits.iter().filter(|exit| counts(exit) && members.remove(&exit.node)) {
             self.doubts.push(exit.to_string());

@@ -215,6 +215,7 @@ impl Scene {
     }
 
     async fn kill(&self, nodes: &Set) -> Result<()> {
+        self.stage.notice_exits();
         let victims = self.in_phase(nodes, |phase| phase != Phase::Down);
         self.begin_on_nodes(Kind::Kill, &victims);
         self.stage.cluster.kill(&victims).await?;
