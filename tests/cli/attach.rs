@@ -98,12 +98,14 @@ fn eventually(what: &str, holds: impl Fn() -> bool) {
 
 /// Kills a run with -9 while its fault is in force.
 fn assert_undone_after_kill(line: &str, urls: &[String], home: &Path, in_force: impl Fn() -> bool) {
-    let mut run = spawn(&format!("{line} --time 5m --rate 50 --keep-going"), urls, home);
-    let seen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        eventually("the fault is in force", &in_force)
-    }));
+    let mut run = spawn(&format!("{line} --time 2m --rate 50 --keep-going"), urls, home);
+    while !in_force() {
+        if run.try_wait().unwrap().is_some() {
+            panic!("it ended with no fault seen: {:?}", run.wait_with_output());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
     let _ = (run.kill(), run.wait());
-    seen.unwrap();
     eventually("the fault is undone", || !in_force());
 }
 
