@@ -198,17 +198,22 @@ fn missing(name: &str) -> String {
     format!("the event has no `{name}`; each event needs `process`, `type` and `f`")
 }
 
+/// The type that `word` names, in any spelling.
 #[inline]
-fn event_type(json: &str) -> Result<EventType, String> {
-    let exact = |name: &str| match name {
+pub(crate) fn type_named(word: &str) -> Option<EventType> {
+    in_any_spelling(word, |name| match name {
         "invoke" => Some(EventType::Invoke),
         "ok" => Some(EventType::Ok),
         "fail" => Some(EventType::Fail),
         "info" => Some(EventType::Info),
         _ => None,
-    };
+    })
+}
+
+#[inline]
+fn event_type(json: &str) -> Result<EventType, String> {
     unquoted(json)
-        .and_then(|name| in_any_spelling(name, exact))
+        .and_then(type_named)
         .ok_or_else(|| format!("`type` is {}; it must be invoke, ok, fail or info", excerpt(json)))
 }
 

@@ -142,7 +142,9 @@ impl History {
             |id| self.values.string(id).is_none() && self.values.json(id).starts_with('[');
         let needed = match operation.action {
             Action::Txn { .. } => false,
-            Action::Write(id) | Action::Cas { new: id, .. } if is_list(id) => true,
+            Action::Read(id) | Action::Write(id) | Action::Cas { new: id, .. } if is_list(id) => {
+                true
+            }
             _ => operation.key != Id::NULL,
         };
         needed.then(|| self.keys.json(operation.key))

@@ -171,14 +171,139 @@ fn a_compressed_file_that_was_cut_off_keeps_its_start() {
     let packed = zstd::encode_all(NATIVE.repeat(5000).as_bytes(), 1).unwrap();
     let recording = read(&packed[..packed.len() - 2]).unwrap();
     assert!((5000..10_000).contains(&recording.history.operations.len()));
-    assert!(recording.warnings[0].text.contains("cut off"));
+    assert!(recording.warnings.last().unwrap().text.contains("cut off"));
 }
 
 #[test]
-fn a_last_row_without_its_newline_counts_with_a_warning() {
-    let recording = read(&b"0 :invoke :read nil\n0 :ok :read 12"[..]).unwrap();
-    assert_eq!(recording.history.operations[0].outcome, Outcome::Ok);
-    assert_eq!(recording.warnings[0].line, 2);
+fn a_damaged_row_is_refused() {
+    let rows = [
+        "1\tok\t:read\t7",
+        "1 OK read 7",
+        "1 :Ok :read 7",
+        "1 \"ok\" :read 7",
+        "1 INFO :read nil",
+        "1 :okk :read 7",
+        "1 :read 7",
+        ":ok :read 7",
+        "c1 ok :read 7",
+        "nemesis info",
+    ];
+    for prefix in ["", "INFO jepsen.util - ", "10:00:03\tINFO\t[worker 1] jepsen.print: "] {
+        let file = |row: &str| format!("{prefix}1 :invoke :read nil\n{prefix}{row}");
+        for row in rows {
+            assert_refused(file(row).as_bytes(), 2, "damaged");
+            assert_refused((file(row) + "\n").as_bytes(), 2, "damaged");
+        }
+        for row in ["1\t:ok\n", "c1 :ok\n", "1 :ok :read\n", "1 :ok :read [1\n"] {
+            assert_refused(file(row).as_bytes(), 2, "ends before");
+        }
+    }
+    assert_refused(&b"1 :invoke :read nil\nINFO jepsen.utl - 1 :ok :read 7\n"[..], 2, "damaged");
+}
+
+#[test]
+fn the_other_lines_of_a_log_are_no_damage() {
+    let rows = "1 :invoke :read nil\n1 :ok :read nil\n";
+    let others = "1799000000 INFO jepsen.core - Running\n10:00:00 INFO read the settings\n\
+                  INFO jepsen.util - all ok\n{:type :ok,\n :f :read,\n 3 {:valid? true}}\n";
+    assert_eq!(native(format!("{others}{rows}{others}")), native(rows));
+}
+
+#[test]
+fn damage_is_not_taken_for_a_cut() {
+    let edn = "{:process 0 :type :invoke :f :read}";
+    let json = r#"{"process":0,"type":"invoke","f":"read"}"#;
+    let files = [
+        format!("[{edn} {{:value \"cut}} {edn}]\n"),
+        format!("[{edn} {{:value \"cut}} {edn}]"),
+        format!("({edn} {{:value \"cut}})"),
+        format!("{edn} {{:process 1 :value \"cut}} {edn}"),
+        format!("[{json},{{\"process\":1,\"value\":[2,{json}"),
+        format!("{json}{{\"value\":7\n"),
+        format!("{json}{{\"value\":7\r\n  "),
+    ];
+    for file in files {
+        assert_refused(file.as_bytes(), 1, "never ends");
+    }
+    for file in [format!("[{edn} {{:process 1 :val"), format!("{json}\n{{\"value\":[1,2]")] {
+        let Recording { history, warnings } = read(file.as_bytes()).unwrap();
+        assert!(history.operations.len() == 1 && warnings[0].text.contains("cut off"), "{file}");
+    }
+}
+
+#[test]
+fn a_last_row_without_its_newline_counts_unless_it_may_be_cut() {
+    let file = |written: &str, seen: &str| {
+        format!("0 :invoke :write {written}\n1 :invoke :read nil\n1 :ok :read {seen}")
+    };
+    for (written, seen) in
+        [("12", "12"), ("12", "2"), ("12", "1 "), ("1", "nil"), ("\"ab\"", "\"a\"")]
+    {
+        let recording = read(file(written, seen).as_bytes()).unwrap();
+        let whole = native(file(written, seen) + "\n");
+        assert_eq!(self::written(&recording, Format::JsonLines), whole);
+        assert_eq!(recording.warnings[0].line, 3);
+    }
+    for (written, seen) in [("12", "1"), ("-3", "-"), (":ab", ":a"), ("1", "ni"), ("2.0", "2.")] {
+        assert_refused(file(written, seen).as_bytes(), 3, "add the newline");
+    }
+}
+
+#[test]
+fn a_row_cut_at_any_byte_never_reads_as_another_value() {
+    for (prefix, value) in [("", "123"), ("INFO jepsen.util - ", "\"é a\""), ("", ":abc")] {
+        let start = format!("0 :invoke :write {value}\n1 :invoke :read nil\n");
+        let whole = format!("{start}{prefix}1\t:ok\t:read\t{value}");
+        for cut in start.len() + 1..whole.len() {
+            match read(&whole.as_bytes()[..cut]) {
+                Ok(recording) => {
+                    assert_eq!(written(&recording, Format::JsonLines), native(&start), "{cut}");
+                    assert!(recording.warnings[0].text.contains("cut off"), "{cut}");
+                }
+                Err(error) => assert!(error.to_string().contains("add the newline"), "{error}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_key_of_a_transaction_scopes_its_steps() {
+    let file = |invoked: &str, done: &str| {
+        format!(
+            "{{:process 0 :type :invoke :f :txn {invoked}}}\n{{:process 0 :type :ok :f :txn {done}}}\n"
+        )
+    };
+    let tuples = native(file(":value [:a [[:r :x nil]]]", ":value [:a [[:r :x 1]]]"));
+    assert!(tuples.contains(r#"[["r",["a","x"],1]]"#), "{tuples}");
+    let invoked = ":key :a :value [[:r :x nil]]";
+    assert_eq!(native(file(invoked, ":key :a :value [[:r :x 1]]")), tuples);
+    assert_eq!(native(file(invoked, ":value [[:r :x 1]]")), tuples);
+    assert_refused(file(invoked, ":key :b :value [[:r :x 1]]").as_bytes(), 2, "another `key`");
+    assert_refused(file(":key :b :value [:a [[:r :x nil]]]", "").as_bytes(), 1, "keep one");
+}
+
+#[test]
+fn pairs_that_may_hold_keys_are_refused() {
+    let reads = "0 :invoke :read nil\n0 :ok :read [1 5]\n";
+    for rest in ["", "1 :invoke :write [2 6]\n", "1 :invoke :cas [2 [5 6]]\n"] {
+        assert_refused(format!("{reads}{rest}").as_bytes(), 1, "invoke reads with [key, null]");
+    }
+    assert!(read(format!("{reads}1 :invoke :write 3\n").as_bytes()).is_ok());
+    // A null `key` settles it, and what is written must settle it too.
+    let keyed = "{:process 0 :type :invoke :f :read :key nil}\n\
+                 {:process 0 :type :ok :f :read :value [1 5]}\n";
+    for format in [Format::Witness, Format::Edn] {
+        assert_eq!(native(written(&read(keyed.as_bytes()).unwrap(), format)), native(keyed));
+    }
+}
+
+#[test]
+fn an_index_that_goes_backwards_draws_a_warning() {
+    let joined = read(NATIVE.replace("\"index\":1", "\"index\":7").as_bytes()).unwrap();
+    assert_eq!(joined.history.operations[1].call.position, 1);
+    assert!(joined.warnings[0].line == 3 && joined.warnings[0].text.contains("sort its events"));
+    let gaps = NATIVE.replace("\"index\":3", "\"index\":70");
+    assert_eq!(native(&gaps), gaps);
 }
 
 #[test]

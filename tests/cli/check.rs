@@ -88,7 +88,7 @@ fn the_initial_value_is_json_or_a_bare_string() {
         let history = format!("0 :invoke :read nil\n0 :ok :read {seen}\n");
         piped(&["check", "--initial", initial, "-"], history).code
     };
-    assert_eq!([code("-1", "-1"), code("\"a b\"", "a b"), code("[1 2]", "[1, 2.0]")], [0; 3]);
+    assert_eq!([code("-1", "-1"), code("\"a b\"", "a b"), code("[2]", "[2.0]")], [0; 3]);
     assert_eq!([code("\"1\"", "1"), code("nil", "0")], [1; 2]);
     assert_eq!([code("1", "[1,"), code("1", "18446744073709551617")], [2; 2]);
 }

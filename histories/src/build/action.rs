@@ -12,10 +12,10 @@ const LONG_READ_BYTES: usize = 48;
 impl Builder {
     /// What an invocation asks for.
     #[inline]
-    pub(super) fn action(&mut self, verb: Verb, value: &str) -> Result<Action, String> {
+    pub(super) fn action(&mut self, verb: Verb, key: &str, value: &str) -> Result<Action, String> {
         let values = &mut self.history.values;
         Ok(match verb {
-            Verb::Read if value.starts_with("[[") && steps(value).is_ok() => {
+            Verb::Read if value.starts_with("[[") && steps(None, value).is_ok() => {
                 return Err("this read holds the steps of a transaction; set `f` to txn on it \
                             and on the writes of that kind"
                     .into());
@@ -37,16 +37,16 @@ impl Builder {
                 let value = shown(value);
                 return Err(format!("the `value` of an append must be a string, not {value}"));
             }
-            Verb::Txn => self.transaction(value)?,
+            Verb::Txn => self.transaction((!is_null(key)).then_some(key), value)?,
             Verb::Acquire => Action::Acquire,
             Verb::Release => Action::Release,
         })
     }
 
-    fn transaction(&mut self, value: &str) -> Result<Action, String> {
+    fn transaction(&mut self, scope: Option<&str>, value: &str) -> Result<Action, String> {
         let History { accesses, keys, values, .. } = &mut self.history;
         let start = accesses.len() as u32;
-        let (scope, steps) = steps(value)?;
+        let (scope, steps) = steps(scope, value)?;
         for (verb, key, value) in steps {
             let key = match scope {
                 Some(scope) => keys.intern(&format!("[{scope},{key}]")),
@@ -63,7 +63,13 @@ impl Builder {
 
     /// Takes what an `ok` says about the operation at `at`. Arguments stay as invoked.
     #[inline]
-    pub(super) fn take_result(&mut self, at: usize, value: &str, line: u32) -> Result<(), String> {
+    pub(super) fn take_result(
+        &mut self,
+        at: usize,
+        scope: Option<&str>,
+        value: &str,
+        line: u32,
+    ) -> Result<(), String> {
         let Operation { action, key, .. } = self.history.operations[at];
         let values = &self.history.values;
         let unchanged = match action {
@@ -71,7 +77,7 @@ impl Builder {
                 self.history.operations[at].action = Action::Read(self.seen(key, value, line));
                 true
             }
-            Action::Txn { start, end } => return self.take_reads(start, end, value),
+            Action::Txn { start, end } => return self.take_reads(start, end, scope, value),
             _ if is_null(value) => true,
             Action::Write(Id::NULL) => {
                 return Err("the write was invoked with null and completes with a value; put \
@@ -109,7 +115,13 @@ impl Builder {
         *latest
     }
 
-    fn take_reads(&mut self, start: u32, end: u32, value: &str) -> Result<(), String> {
+    fn take_reads(
+        &mut self,
+        start: u32,
+        end: u32,
+        scope: Option<&str>,
+        value: &str,
+    ) -> Result<(), String> {
         let History { accesses, keys, values, .. } = &mut self.history;
         let invoked = &mut accesses[start as usize..end as usize];
         if is_null(value) && invoked.iter().all(|access| matches!(access, Access::Write(..))) {
@@ -117,7 +129,7 @@ impl Builder {
         }
         let differs = "the `ok` of a txn must list the steps of its invocation, in the same \
                        order, with the values read filled in";
-        let (scope, steps) = steps(value).map_err(|_| differs)?;
+        let (scope, steps) = steps(scope, value).map_err(|_| differs)?;
         if steps.len() != invoked.len() {
             return Err(differs.into());
         }
@@ -142,13 +154,19 @@ impl Builder {
 /// A read or a write, its key and its value.
 type Step<'a> = (Verb, &'a str, &'a str);
 
-/// The steps of a transaction, after the key of its Jepsen tuple if it stands in one.
-fn steps(value: &str) -> Result<(Option<&str>, Vec<Step<'_>>), String> {
+/// The scope of a transaction's keys, which is its `key` or that of its tuple, and its steps.
+fn steps<'a>(
+    key: Option<&'a str>,
+    value: &'a str,
+) -> Result<(Option<&'a str>, Vec<Step<'a>>), String> {
     // A step starts with a string, so a second element that starts with a list is no step.
     let (scope, list) = match exactly(value) {
         Some([scope, list]) if list.starts_with("[[") => (Some(scope), list),
-        _ => (None, value),
+        _ => (key, value),
     };
+    if key.is_some() && key != scope {
+        return Err("this txn has one `key` and another in its tuple; keep one of them".into());
+    }
     let wrong = |found: &str| {
         format!(
             "a txn is a list of [\"r\", key, value] and [\"w\", key, value]; no model covers {}",

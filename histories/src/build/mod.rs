@@ -37,7 +37,13 @@ pub struct Builder {
     open: FxHashMap<i64, usize>,
     /// Clients that have a name in place of a number.
     names: Table,
+    /// The `key` of each open transaction that has one, by its place among the operations.
+    scopes: FxHashMap<usize, String>,
+    /// The latest `index` that a client's event gave.
+    last_index: u64,
     layout: Layout,
+    /// Whether any invocation had a `key`, even a null one.
+    keyed: bool,
     /// Events that wait for the layout to show.
     held: Vec<Record<String>>,
     held_bytes: usize,
@@ -55,7 +61,7 @@ pub(crate) enum Oddity {
     SkippedLine,
     ReadWithoutValue,
     ChangedArguments,
-    PairsAsValues,
+    IndexGoesBack,
 }
 
 impl Builder {
@@ -107,6 +113,10 @@ impl Builder {
         Extent { operations: self.history.operations.len(), bytes }
     }
 
+    pub(crate) fn values(&self) -> &Table {
+        &self.history.values
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.events == 0 && self.held.is_empty()
     }
@@ -130,6 +140,15 @@ impl Builder {
         let position = self.events;
         let index = record.index.unwrap_or(position.into());
         let stamp = Stamp { position, line: record.line, index, time: record.time };
+        if let Some(index) = record.index
+            && !is_nemesis(record)
+            && index < std::mem::replace(&mut self.last_index, index)
+        {
+            let text = "`index` goes backwards here, but line order counts as real-time order; \
+                        if this file joins several clients' logs, the verdict means nothing \
+                        until you sort its events by when they happened";
+            self.warn(Oddity::IndexGoesBack, record.line, text);
+        }
         let placed = match (record.kind, record.verb) {
             _ if position == u32::MAX - 1 => Err("too many events; split the history".into()),
             _ if is_nemesis(record) => self.note_fault(record, stamp),
@@ -170,7 +189,11 @@ impl Builder {
             }
         };
         let (key, value) = self.invoked_key_and_value(verb, record)?;
-        let action = self.action(verb, value)?;
+        let action = self.action(verb, key, value)?;
+        self.keyed |= !record.key.is_empty();
+        if verb == Verb::Txn && !is_null(key) {
+            self.scopes.insert(self.history.operations.len(), key.into());
+        }
         let key = if verb == Verb::Txn { Id::NULL } else { intern(&mut self.history.keys, key) };
         let node = intern(&mut self.history.labels, record.node);
         let (outcome, done, error) = (Outcome::Info, Stamp::NEVER, Id::NULL);
@@ -193,8 +216,12 @@ impl Builder {
         };
         let Operation { action, key, call, node, .. } = self.history.operations[at];
         let verb = action.verb();
-        let same_key =
-            verb == Verb::Txn || is_null(record.key) || self.history.keys.names(key, record.key);
+        let scope = if verb == Verb::Txn { self.scopes.remove(&at) } else { None };
+        let same_key = is_null(record.key)
+            || match &scope {
+                Some(scope) => scope == record.key,
+                None => self.history.keys.names(key, record.key),
+            };
         if record.verb != Some(verb) || !same_key {
             return Err(format!(
                 "this completion has another `{}` than its invocation on line {}; a process has \
@@ -206,7 +233,7 @@ impl Builder {
         let outcome = match record.kind {
             EventType::Ok => {
                 let value = self.completed_value(verb, key, record)?;
-                self.take_result(at, value, record.line)?;
+                self.take_result(at, scope.as_deref(), value, record.line)?;
                 Outcome::Ok
             }
             EventType::Fail if verb == Verb::Cas && is_word(record.error, MISMATCH) => {

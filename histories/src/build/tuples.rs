@@ -3,11 +3,11 @@
 //! A write of `[1, 2]` may be either, so events are held until an invocation shows the layout,
 //! as a read invoked with `[key, null]` does. Every later event must then agree.
 
-use super::{Builder, Oddity, is_nemesis, is_null};
+use super::{Builder, is_nemesis, is_null};
 use crate::canonical::exactly;
 use crate::error::excerpt;
 use crate::record::{Record, Verb};
-use crate::{EventType, Id, Remark};
+use crate::{Action, EventType, History, Id, Operation, Outcome, Remark};
 
 /// Where a history keeps its keys, with the line that showed it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,21 +75,35 @@ impl Builder {
             return Err(Remark::new(held.line, text));
         }
         self.release_held()?;
-        let values = &self.history.values;
-        let is_pair = |id: u32| {
-            values.string(Id(id)).is_none() && exactly::<2>(values.json(Id(id))).is_some()
-        };
-        let all_pairs = values.count() > 1 && (1..values.count() as u32).all(is_pair);
         if let Layout::Plain(line) = self.layout
-            && self.history.keys.count() == 1
-            && all_pairs
+            && self.pairs_may_hold_keys()
         {
-            let text = "every value is a pair, but this invocation has no [key value] tuple, so \
-                        the pairs count as values of one object; if they hold keys, invoke reads \
-                        with [key, null]";
-            self.warn(Oddity::PairsAsValues, line, text);
+            let text = "cannot tell whether the values are [key value] tuples: all are pairs, but \
+                        this invocation has none; for tuples, invoke reads with [key, null]; for \
+                        values of one object, give every event the same `key`, or put each value \
+                        in a tuple with the same key";
+            return Err(Remark::new(line, text));
         }
         Ok(())
+    }
+
+    /// Whether the history would also make sense as tuples whose reads were invoked without one.
+    fn pairs_may_hold_keys(&self) -> bool {
+        let History { operations, values, .. } = &self.history;
+        let is_pair = |id| values.string(id).is_none() && exactly::<2>(values.json(id)).is_some();
+        let fits = |operation: &Operation| match operation.action {
+            Action::Read(id) | Action::Write(id) => id == Id::NULL || is_pair(id),
+            Action::Cas { new, .. } => is_pair(new),
+            Action::Append(_) | Action::Txn { .. } => false,
+            Action::Delete | Action::Acquire | Action::Release => true,
+        };
+        let reads = |operation: &Operation| {
+            operation.outcome == Outcome::Ok && matches!(operation.action, Action::Read(_))
+        };
+        !self.keyed
+            && values.count() > 1
+            && operations.iter().all(fits)
+            && operations.iter().any(reads)
     }
 
     fn release_held(&mut self) -> Result<(), Remark> {

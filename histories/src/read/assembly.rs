@@ -4,9 +4,11 @@
 //! ended within an event the guess was wrong, and the two are joined and scanned again.
 
 use super::piece::Piece;
-use super::{Extent, Recording, Syntax};
+use super::{Extent, Recording, Syntax, columns};
 use crate::build::Oddity;
-use crate::{Builder, Error, MAX_EVENT_BYTES, Remark};
+use crate::error::excerpt;
+use crate::record::Verb;
+use crate::{Builder, Error, EventType, MAX_EVENT_BYTES, Remark};
 
 pub(super) struct Assembly {
     syntax: Syntax,
@@ -102,25 +104,66 @@ impl Assembly {
 
     /// Whether what is left is whole. A recorder that was killed leaves part of one line.
     fn take_last_line(&mut self) -> Result<bool, Remark> {
-        if memchr::memchr2(b'\n', b'\r', self.unfinished.trim_ascii()).is_some() {
-            let text = "the event that starts here never ends; mend or remove it";
-            return Err(Remark::new(self.line, text));
-        }
         if self.unfinished.is_empty() {
             return Ok(true);
         }
+        let damaged = self.is_damage();
+        // Rows are text, so a tail that is not can only be part of a character.
+        let cut_off = self.cut_off || str::from_utf8(&self.unfinished).is_err();
         // A comment or a row of columns may lack nothing but its newline.
         self.unfinished.push(b'\n');
         let line = self.scan_unfinished();
-        let batch = &line.batch;
-        if self.cut_off || batch.fault.is_some() || batch.bytes < line.text.len() {
-            return Ok(false);
+        if self.syntax == Syntax::Columns {
+            return if cut_off { Ok(false) } else { self.take_last_row(&line) };
         }
-        if !batch.records.is_empty() {
-            let text = "this line has no newline and counts as it stands; remove it if the \
-                        recorder was killed while writing it";
-            self.builder.warn(Oddity::CutOff, self.line, text);
+        if line.batch.fault.is_none() && line.batch.bytes == line.text.len() {
+            return self.build(&line).map(|()| true);
         }
-        self.build(&line).map(|()| true)
+        if damaged {
+            let text = "the event that starts here never ends; look for a missing quote or \
+                        bracket, or remove the event";
+            return Err(Remark::new(self.line, text));
+        }
+        Ok(false)
+    }
+
+    /// Whether the unfinished event shows that the recorder went on writing after it.
+    fn is_damage(&self) -> bool {
+        let has_newline = |text| memchr::memchr2(b'\n', b'\r', text).is_some();
+        let event = self.unfinished.trim_ascii();
+        let process = if self.syntax == Syntax::Json { "\"process\"" } else { ":process " };
+        let swallows_another = memchr::memmem::find_iter(event, process).nth(1).is_some();
+        let closes_list = self.open_lists > 0 && matches!(event, [.., b']' | b')']);
+        let ends_as_a_file = closes_list || has_newline(&self.unfinished);
+        has_newline(event) || swallows_another || ends_as_a_file && !self.cut_off
+    }
+
+    /// Takes a line of columns that had no newline, and says whether it counts.
+    ///
+    /// Only a read's result can be cut into something else that bears on the verdict: arguments
+    /// come from the invocation, and nothing can have seen an operation that is invoked last.
+    fn take_last_row(&mut self, line: &Piece) -> Result<bool, Remark> {
+        let row = line.text.trim_end_matches('\n');
+        let record = match (&line.batch.fault, line.batch.records.first()) {
+            (Some(fault), _) if fault.text == columns::ENDS_EARLY => return Ok(false),
+            (Some(fault), _) => return Err(Remark::new(self.line, &fault.text)),
+            (None, None) => return Ok(row.trim().is_empty()),
+            (None, Some(record)) => record,
+        };
+        if (record.kind, record.verb) == (EventType::Ok, Some(Verb::Read))
+            && let Some(word) = columns::open_word(row)
+            && columns::may_be_cut(word, self.builder.values())
+        {
+            let text = format!(
+                "this line has no newline, so `{}` may be the start of a longer value; add the \
+                 newline if the line is whole, or else remove the line",
+                excerpt(word)
+            );
+            return Err(Remark::new(self.line, text));
+        }
+        let text = "this line has no newline and counts as it stands; remove it if the recorder \
+                    was killed while writing it";
+        self.builder.warn(Oddity::CutOff, self.line, text);
+        self.build(line).map(|()| true)
     }
 }
