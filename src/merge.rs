@@ -1,7 +1,6 @@
 //! `linchpin merge`: one summary from the shards of a campaign.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -9,6 +8,7 @@ use linchpin_report::{Campaign, Part};
 
 use crate::campaign::home::{self, Home, RUNS};
 use crate::campaign::{archive, conclude, record};
+use crate::run::RESULT;
 use crate::{Exit, console, disk};
 
 /// Join the shards of a campaign into one summary
@@ -45,7 +45,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         parts.sort_by_key(|part| part.shard);
         for run in disk::list(&dir.join(RUNS))?.iter().filter(|run| record::seed_of(run).is_some())
         {
-            copy(run, &home.path.join(RUNS).join(disk::name(run)))?;
+            let to = home.path.join(RUNS).join(disk::name(run));
+            copy(run, &to)
+                .with_context(|| format!("cannot copy {} to {}", run.display(), to.display()))?;
         }
     }
     home.read_runs()?;
@@ -80,13 +82,18 @@ fn shards<'a>(dirs: &'a [PathBuf], out: &Path) -> Result<Vec<(&'a Path, Campaign
     Ok(shards)
 }
 
+/// Copies a run whole or not at all. An earlier copy is replaced only if it was unfinished.
 fn copy(run: &Path, to: &Path) -> Result<()> {
-    fs::create_dir_all(to.join("logs")).with_context(|| format!("cannot make {}", to.display()))?;
-    for file in archive::files(run)? {
-        let from = run.join(&file);
-        let copied =
-            disk::replace(&to.join(file), |to| io::copy(&mut File::open(&from)?, to).map(drop));
-        copied.with_context(|| format!("cannot copy {}", from.display()))?;
+    if to.join(RESULT).exists() {
+        return Ok(());
     }
-    Ok(())
+    let partial = to.with_added_extension("partial");
+    fs::create_dir_all(partial.join("logs"))?;
+    for file in archive::files(run)? {
+        fs::copy(run.join(&file), partial.join(&file))?;
+    }
+    if to.exists() {
+        fs::remove_dir_all(to)?;
+    }
+    Ok(fs::rename(partial, to)?)
 }

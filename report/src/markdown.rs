@@ -1,9 +1,9 @@
 //! `witness.md`: the earliest violation, ready to paste into an issue.
 
-use crate::Account;
 use crate::files::Exchanges;
 use crate::finding::{Finding, Row};
 use crate::text::{printable, short, steers};
+use crate::{Account, Recipe};
 
 /// An issue's body holds 65,536 characters.
 const LISTING_MAX: usize = 12_000;
@@ -37,9 +37,11 @@ pub fn render(
     blocks.push("### To see it again".into());
     blocks.push(account.provenance().iter().map(|(label, text)| item(label, text)).collect());
     blocks.extend(account.several().map(|several| format!("{several}. This is the earliest.")));
+    blocks.extend(account.checked.run.and_then(|run| run.recipe.as_ref()).map(Recipe::markdown));
     let mut commands = format!("# Check the witness alone\n{}", account.recheck_command());
     if let Some(run) = account.checked.run {
         commands += &format!("\n# Run the same workload and faults\n{}", printable(&run.command));
+        commands.extend(run.recipe.as_ref().map(|_| format!("\n{}", Recipe::COMMAND)));
     }
     blocks.push(fence("sh", &commands));
     if listing.len() <= LISTING_MAX {

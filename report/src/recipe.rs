@@ -7,6 +7,9 @@ use crate::markdown::{escape, fence};
 use crate::text::{count, short};
 
 impl Recipe {
+    pub(crate) const COMMAND: &str =
+        "# Play the recipe, in the run's folder\nlinchpin replay . --recipe";
+
     /// "2 episodes".
     pub fn size(&self) -> String {
         count(self.episodes.len(), "episode")

@@ -32,7 +32,7 @@ const USUAL_TIME: Duration = Duration::from_secs(3600);
 /// The bounds of a run's usual length.
 const RUN_TIME: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
 /// Runs are shortened until each setup gets about this many.
-const RUNS_EACH: u32 = 5;
+const RUNS_EACH: u32 = 3;
 
 /// Make runs until the time is up, and sum up what they found
 #[derive(Debug, clap::Args)]
@@ -72,7 +72,7 @@ pub struct Args {
     /// How many passing runs keep their history and report; the others keep their result
     #[arg(long, value_name = "N", default_value_t = 20)]
     keep: usize,
-    /// Afterwards, spend up to this long on each finding to cut its faults down to a recipe
+    /// Afterwards, search this long for each finding's recipe: the few faults that matter
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     minimize: Option<Duration>,
 }

@@ -10,7 +10,7 @@ use linchpin_report::{Ending, Run, printable};
 use super::home::Home;
 use crate::console;
 
-const TEMPLATE: &str = "{spinner} {bar:20} {wide_prefix}\n  {wide_msg}";
+const TEMPLATE: &str = "{spinner} {bar:20} {prefix}\n  {wide_msg}";
 const STEPS: u64 = 1000;
 
 /// The bar goes when this is dropped.

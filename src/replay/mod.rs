@@ -76,7 +76,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         let sought = player.sought;
         let Some(recipe) = cut_down(&args.dir, player, args.times, args.time_limit)? else {
             console::print(format_args!(
-                "The {sought} did not return, so there is no recipe.\n{CAVEAT}"
+                "No replay ended in {sought}, so there is no recipe.\n{CAVEAT}"
             ))?;
             return Ok(Exit::Inconclusive);
         };
@@ -110,6 +110,8 @@ impl Args {
             "the run tested a cluster that was already running; name the one to put under faults \
              now, with `-- --endpoints URL,...`"
         );
+        // Only the user can grant these, never a folder.
+        let recorded = recorded.without(&["allow-kill", "allow-remote"]);
         let flags = Flags { target, ..recorded }.overridden(&changes.given);
         let target = flags.args()?.target.load();
         target.context("cannot load the run's target; --target and --set can put that right")?;
@@ -120,7 +122,7 @@ impl Args {
 fn tally(player: &Player, endings: &[Ending]) -> String {
     let having = |ending| endings.iter().filter(|&&other| other == ending).count();
     let (sought, all) = (player.sought, endings.len());
-    let mut lines = vec![format!("{} of {all} replays ended in a {sought}.", having(sought))];
+    let mut lines = vec![format!("Replays that ended in {sought}: {} of {all}", having(sought))];
     let others = endings.iter().filter(|&&ending| ending != sought && ending != Ending::Pass);
     let others = std::collections::BTreeSet::from_iter(others);
     lines.extend(others.into_iter().map(|&ending| format!("  {ending}: {}", having(ending))));

@@ -32,6 +32,7 @@ pub struct Player<'a> {
     interrupt: &'a CancellationToken,
     /// When a search must settle. Without it, every replay's folder is kept.
     deadline: Option<Instant>,
+    replays: u32,
     errors_in_a_row: u32,
     /// The folder of the latest replay that showed what was sought.
     pub latest_hit: Option<PathBuf>,
@@ -57,6 +58,7 @@ impl<'a> Player<'a> {
             out: out.to_owned(),
             interrupt,
             deadline: None,
+            replays: 0,
             errors_in_a_row: 0,
             latest_hit: None,
         }
@@ -94,7 +96,8 @@ impl<'a> Player<'a> {
             many => format!("{many} episodes"),
         };
         let what = symptom.as_ref().map(|symptom| format!(" ({})", symptom.name));
-        let line = format!("{}: {plan}: {ending}{}", disk::name(&dir), what.unwrap_or_default());
+        self.replays += 1;
+        let line = format!("{:>3}. {plan}: {ending}{}", self.replays, what.unwrap_or_default());
         console::note(printable(&line));
         self.errors_in_a_row = if ending == Ending::Error { self.errors_in_a_row + 1 } else { 0 };
         if let Some(error) = symptom.filter(|_| self.errors_in_a_row == ERRORS_IN_A_ROW_MAX) {

@@ -11,7 +11,7 @@ use linchpin_workloads::Recorder;
 use crate::console;
 
 const TICK: Duration = Duration::from_millis(100);
-const TEMPLATE: &str = "{spinner} {bar:20} {wide_prefix}\n  {wide_msg}";
+const TEMPLATE: &str = "{spinner} {bar:20} {prefix}\n  {wide_msg}";
 
 /// Goes on until it is dropped. With `verbose`, each fault gets a line of its own.
 pub async fn show(recorder: &Recorder, status: Status, time: Duration, verbose: bool) {

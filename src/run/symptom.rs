@@ -5,7 +5,7 @@ use std::path::Path;
 use linchpin_checker::{Options, Verdict};
 use linchpin_histories::{Fault, FaultStatus};
 use linchpin_nemesis::Plan;
-use linchpin_report::{Account, Checked, Ending, Occasion, RunResult, Symptom};
+use linchpin_report::{Account, Checked, Ending, Occasion, RunResult, Source, Symptom};
 use serde::Deserialize;
 
 use super::drive::Trial;
@@ -37,7 +37,11 @@ pub fn draw_violation(dir: &Path, run: Option<&RunResult>) -> Option<Symptom> {
     let (source, initial) = (&path.to_string_lossy(), &options.initial);
     let checked = Checked { source, history: &history, initial, report: &report, run };
     let account = Account::new(checked);
-    violation(&checked, &account, None).inspect(|_| drop(account.write(dir)))
+    let violation = violation(&checked, &account, None)?;
+    account.write(dir);
+    // The history is right here, wherever the folder goes.
+    let _ = std::fs::remove_file(dir.join(Source::FILE));
+    Some(violation)
 }
 
 /// The earliest violation, if there is one.

@@ -2,11 +2,13 @@
 
 mod attach;
 mod browser;
+mod campaign;
 mod check;
 mod convert;
 mod faults;
 mod lab;
 mod mock;
+mod replay;
 mod report;
 mod run;
 mod targets;

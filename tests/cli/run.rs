@@ -12,40 +12,40 @@ use tempfile::TempDir;
 use crate::{Ran, command, linchpin};
 
 /// A run with folders of its own, so that whatever it leaves behind shows.
-struct Run {
+pub struct Run {
     home: TempDir,
 }
 
 impl Run {
-    fn new() -> Run {
+    pub fn new() -> Run {
         let run = Run { home: tempfile::Builder::new().prefix("é ").tempdir().unwrap() };
         fs::create_dir(run.scratch()).unwrap();
         run
     }
 
-    fn scratch(&self) -> PathBuf {
+    pub fn scratch(&self) -> PathBuf {
         self.home.path().join("scratch")
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    pub fn file(&self, name: &str) -> PathBuf {
         self.home.path().join("out").join(name)
     }
 
-    fn spawn(&self, line: &str) -> Child {
+    pub fn spawn(&self, line: &str) -> Child {
         let mut command = command(&line.split(' ').collect::<Vec<_>>());
         // Nothing listens there, so a request that obeyed it would fail.
         command.env("http_proxy", "http://127.0.0.1:1").env("TMPDIR", self.scratch());
         command.arg("--out").arg(self.file("")).spawn().unwrap()
     }
 
-    fn finish(&self, line: &str) -> Ran {
+    pub fn finish(&self, line: &str) -> Ran {
         let ran = self.spawn(line).wait_with_output().unwrap().into();
         assert_eq!(self.leftovers(), [""; 0], "{ran:?}");
         ran
     }
 
     /// Every node has its data folder on its command line.
-    fn leftovers(&self) -> Vec<String> {
+    pub fn leftovers(&self) -> Vec<String> {
         let scratch = self.scratch().to_str().unwrap().to_owned();
         let entries = |dir: &str| fs::read_dir(dir).unwrap().flatten().map(|entry| entry.path());
         let commands = entries("/proc").filter_map(|p| fs::read_to_string(p.join("cmdline")).ok());
@@ -53,7 +53,7 @@ impl Run {
         commands.filter(|line| line.contains(&scratch)).chain(files).collect()
     }
 
-    fn result(&self) -> Value {
+    pub fn result(&self) -> Value {
         serde_json::from_slice(&fs::read(self.file("result.json")).unwrap()).unwrap()
     }
 
@@ -82,7 +82,7 @@ impl Run {
     }
 }
 
-fn eventually(holds: impl Fn() -> bool) {
+pub fn eventually(holds: impl Fn() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain");
@@ -90,7 +90,7 @@ fn eventually(holds: impl Fn() -> bool) {
     }
 }
 
-fn signal(child: &Child, name: &str) {
+pub fn signal(child: &Child, name: &str) {
     let kill = Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status();
     assert!(kill.unwrap().success());
 }

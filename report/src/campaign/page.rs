@@ -76,11 +76,6 @@ impl Summary<'_> {
                 }
             }
         };
-        let reached = html! {
-            @for (situation, &times) in &total.reached {
-                tr { td { (capital(&short(situation, 100))) } td { (number(times)) } }
-            }
-        };
         let started = self.campaign.parts.iter().map(|part| short(&part.started, 40)).min();
         let share =
             total.overhead_seconds / (total.overhead_seconds + total.testing_seconds).max(1.0);
@@ -95,9 +90,12 @@ impl Summary<'_> {
         }
         html! {
             (table(&["Setup", "Runs", "Under load", "Operations", "Faults applied"], setups))
-            .columns {
-                div { h3 { "Situations reached" } (table(&["Situation", "Times"], reached)) }
-                div { h3 { "The campaign" } (facts(&known)) }
+            (facts(&known))
+            h3 { "How often each situation was reached" }
+            ul.reached {
+                @for (situation, &times) in &total.reached {
+                    li { (capital(&short(situation, 100))) span.number { (number(times)) } }
+                }
             }
         }
     }
@@ -137,7 +135,7 @@ fn article(finding: &Finding, n: usize, pictures: Pictures) -> Markup {
     };
     html! {
         article #{ "finding-" (n) } {
-            h3 { (n) ". " (finding.title()) " in " code { (finding.place()) } }
+            h3 { (n) ". " (finding.title()) " · " code { (finding.place()) } }
             p {
                 "Seen in " (finding.rate()) ". The example is seed " (example.seed) ": "
                 a href=(example.link()) { @if example.has_report { "full report" } @else { "output" } }

@@ -191,6 +191,11 @@ pub fn provenance(account: &Account) -> Markup {
     html! {
         (style::facts(&account.provenance()))
         @if let Some(run) = account.checked.run {
+            @if let Some(recipe) = &run.recipe {
+                h3 { "The faults that matter" }
+                (recipe.html())
+                pre { (crate::Recipe::COMMAND) }
+            }
             h3 { "Run the same workload and faults" }
             pre { (printable(&run.command)) }
         }
