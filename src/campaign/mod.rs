@@ -176,6 +176,9 @@ fn minimize(
 pub(crate) fn conclude(home: &Home, worked: Result<()>) -> Result<Exit> {
     let (outcome, summary) = (worked.and(home.publish()), home.summary());
     let printed = console::print(summary.terminal(&home.path)).map_err(Into::into);
-    let failed = outcome.and(printed).inspect_err(console::error).is_err();
-    Ok(Exit::from(summary.ending()).max(if failed { Exit::Failure } else { Exit::Success }))
+    let own =
+        outcome.and(printed).inspect_err(console::error).map_or(Exit::Failure, |()| Exit::Success);
+    // Exit codes rank an error above a crash, and endings the other way round.
+    let endings = home.runs.iter().map(|run| run.ending).filter(|&ending| ending != Ending::CutOff);
+    Ok(endings.chain([summary.ending()]).map(Exit::from).fold(own, Exit::max))
 }

@@ -38,11 +38,13 @@ impl FromStr for Shard {
 
 /// The setup that `seed` tests.
 ///
-/// Each round of seeds tests every setup once. A round starts at a setup drawn by Fibonacci
-/// hashing, or else a shard could meet the same setup in every round.
+/// Each round of seeds tests every setup once. A round starts at a setup drawn by SplitMix64's
+/// finalizer, or else a shard could meet the same setup in every round. Stored campaigns rely on it.
 pub fn setup_of(campaign: &Campaign, seed: u64) -> usize {
     let (place, setups) = (seed.wrapping_sub(campaign.seed), campaign.setups.len() as u64);
-    let first = (place / setups).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    let stir = |x: u64, shift: u32, factor: u64| (x ^ x >> shift).wrapping_mul(factor);
+    let stirred = stir(stir(place / setups, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb);
+    let first = (stirred ^ stirred >> 31) % setups;
     ((first + place % setups) % setups) as usize
 }
 

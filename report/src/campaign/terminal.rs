@@ -7,7 +7,7 @@ use crate::Ending;
 use crate::text::{printable, short, some_of, wrap};
 
 const WIDTH: usize = 100;
-const FINDINGS_MAX: usize = 8;
+const FINDINGS_MAX: usize = 6;
 
 impl Summary<'_> {
     /// The findings and the setups that have none. `dir` is the campaign's folder.
@@ -18,17 +18,20 @@ impl Summary<'_> {
         lines.push(String::new());
         for (finding, n) in self.findings.iter().zip(1..).take(FINDINGS_MAX) {
             let (place, title, rate) = (finding.place(), finding.title(), finding.rate());
-            lines.extend(wrap(&format!("{n}. {place}: {title}, in {rate}"), WIDTH));
             let (during, witness) = (finding.circumstances(), finding.witness());
             let remarks = [
+                Some(format!("in {rate}")),
                 (!during.is_empty()).then(|| format!("during {during}")),
                 (!witness.is_empty()).then(|| format!("witness of {witness}")),
                 finding.recipe().map(|recipe| format!("recipe of {}", recipe.size())),
-                finding.symptom().detail.lines().last().map(|last| short(last, WIDTH - 6)),
             ];
-            let wanted = if finding.kind() == Ending::Violation { 3 } else { 4 };
-            let remarks = Vec::from_iter(remarks.into_iter().take(wanted).flatten());
-            lines.extend((!remarks.is_empty()).then(|| format!("   {}", remarks.join("; "))));
+            let remarks = Vec::from_iter(remarks.into_iter().flatten()).join("; ");
+            let last_words = finding.symptom().detail.lines().last().map(|last| short(last, 300));
+            let last_words = last_words.filter(|_| finding.kind() != Ending::Violation);
+            lines.extend(wrap(&format!("{n}. {place}: {title}"), WIDTH));
+            let details = [remarks].into_iter().chain(last_words);
+            let details = details.flat_map(|text| wrap(&text, WIDTH - 3));
+            lines.extend(details.map(|line| format!("   {line}")));
         }
         if let Some(more @ 1..) = self.findings.len().checked_sub(FINDINGS_MAX) {
             lines.push(format!("... and {more} more"));
