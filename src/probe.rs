@@ -136,7 +136,7 @@ impl Probe<'_> {
 
     /// Followers may answer as they like, so long as the file has a rule for it.
     async fn visit_every_node(&self, leader: NodeId) -> Result<()> {
-        await_agreement(self.cluster).await?;
+        await_agreement(self.cluster, leader).await?;
         for &node in self.cluster.founders().iter().filter(|&&node| node != leader) {
             let _ = self.cluster.claim(node, LIMIT).await;
             self.takes_write(node).await?;

@@ -79,8 +79,9 @@ impl Test<'_> {
         ));
         introduce(cluster).iter().for_each(|line| console::note(format_args!("  {line}")));
         let ready = async {
-            self_test(cluster, await_service(cluster).await?).await?;
-            await_agreement(cluster).await?;
+            let leader = await_service(cluster).await?;
+            self_test(cluster, leader).await?;
+            await_agreement(cluster, leader).await?;
             let needs_links = kinds.contains(&Kind::Partition) || kinds.contains(&Kind::Delay);
             if needs_links { cluster.ensure_links_are_used() } else { Ok(()) }
         };

@@ -55,10 +55,10 @@ pub async fn await_service(cluster: &Cluster) -> Result<NodeId> {
     }
 }
 
-/// Fails if a node keeps denying the write that made the cluster ready. Nodes of different clusters
-/// would look like one that loses every write.
-pub async fn await_agreement(cluster: &Cluster) -> Result<()> {
-    let read = Command::Read { key: key(cluster) };
+/// Fails if a node keeps denying a key that `writer` has written. Nodes of different clusters would
+/// look like one that loses every write.
+pub async fn await_agreement(cluster: &Cluster, writer: NodeId) -> Result<()> {
+    let (read, mut serial) = (Command::Read { key: key(cluster) }, 0);
     for &node in cluster.founders() {
         let mut vigil = cluster.vigil();
         // Not every store lets followers answer.
@@ -70,7 +70,11 @@ pub async fn await_agreement(cluster: &Cluster) -> Result<()> {
                      has; the nodes do not seem to form one cluster"
                 );
             }
-            sleep(BETWEEN_ROUNDS).await;
+            // The node may have started too late for the first write, and never catch up on it.
+            serial += 1;
+            let write = Command::Write { key: key(cluster), value: format!("again{serial}") };
+            cluster.perform(writer, &write, LIMIT).await?;
+            sleep(LIMIT / 8).await;
         }
     }
     Ok(())
