@@ -169,7 +169,7 @@ fn nothing_outlives_a_harness_that_is_killed_while_a_node_is_paused() {
 fn a_run_in_which_no_fault_took_effect_is_no_pass() {
     let run = Run::new();
     let ran = run.finish("run lab --time 0s");
-    assert!(ran.code == 3 && ran.stdout.contains("no requested fault took effect"), "{ran:?}");
+    assert!(ran.code == 3 && ran.stdout.contains("No requested fault took effect"), "{ran:?}");
 }
 
 #[test]
