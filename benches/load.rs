@@ -10,6 +10,10 @@ use anyhow::Result;
 use clap::Parser;
 use tokio::task::JoinSet;
 
+/// As in linchpin, so that the bare loop is at no disadvantage.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const TARGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/idle.toml");
 
 /// Operations a second
@@ -66,6 +70,7 @@ async fn bare(args: &Args) -> Result<f64> {
     let mut server = tokio::process::Command::new(std::env::current_exe()?);
     let _server = server.arg(format!("--serve={address}")).kill_on_drop(true).spawn()?;
     tokio::time::sleep(Duration::from_millis(500)).await;
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder().no_proxy().build()?;
     let url: reqwest::Url = format!("http://{address}/key").parse()?;
     let (end, mut loops) = (Instant::now() + *args.time, JoinSet::new());
