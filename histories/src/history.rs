@@ -16,6 +16,8 @@ pub struct History {
     pub values: Table,
     /// Node names and errors.
     pub labels: Table,
+    /// The clients that have names. The first has the number -1, the next -2.
+    pub clients: Table,
     /// What the nemesis did and saw. Each has an `index`.
     pub nemesis: Vec<Event>,
 }
@@ -26,7 +28,16 @@ impl History {
         size_of_val(&self.operations[..])
             + size_of_val(&self.accesses[..])
             + size_of_val(&self.nemesis[..])
-            + [&self.keys, &self.values, &self.labels].map(Table::bytes).iter().sum::<usize>()
+            + [&self.keys, &self.values, &self.labels, &self.clients]
+                .map(Table::bytes)
+                .iter()
+                .sum::<usize>()
+    }
+
+    /// Where [`History::clients`] has the name of this client, if it was not numbered.
+    pub fn client_name(&self, process: i64) -> Option<Id> {
+        let rank = u32::try_from(process.checked_neg()?).ok()?;
+        (1..self.clients.count()).contains(&(rank as usize)).then_some(Id(rank))
     }
 }
 

@@ -7,7 +7,7 @@ use linchpin_histories::{Access, Action, History, Id, Operation, Outcome};
 use crate::Checked;
 use crate::clock::Clock;
 use crate::conditions::Conditions;
-use crate::text::{capital, count, label, printable, short, some_of};
+use crate::text::{capital, client, count, label, printable, short, some_of};
 
 /// A witness that could not be shrunk is shown in part.
 const ROWS_MAX: usize = 40;
@@ -132,9 +132,10 @@ impl<'a> Row<'a> {
         culprit: usize,
     ) -> Self {
         let recorded = &history.operations[source];
+        let client = client(history, recorded.process);
         let who = match label(&history.labels, recorded.node, 16) {
-            node if node.is_empty() => format!("client {}", op.process),
-            node => format!("client {} on {node}", op.process),
+            node if node.is_empty() => format!("client {client}"),
+            node => format!("client {client} on {node}"),
         };
         let cut = op.outcome == Outcome::Info && recorded.outcome != Outcome::Info;
         let mut notes = Vec::new();

@@ -23,4 +23,4 @@ pub use account::{Account, Checked};
 pub use campaign::{Campaign, Finding, Part, Run, Setup, Summary};
 pub use files::{Source, Written};
 pub use run_result::{Counts, Ending, Instructions, Occasion, Recipe, RunResult, Symptom};
-pub use text::printable;
+pub use text::{printable, steers};

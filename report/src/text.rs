@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use linchpin_checker::explain::brief;
-use linchpin_histories::{Id, Table};
+use linchpin_histories::{History, Id, Table};
 
 /// Whether `c` could steer a terminal, reorder what is around it, or make XML ill-formed.
 pub fn steers(c: char) -> bool {
@@ -32,6 +32,12 @@ pub fn short(text: &str, limit: usize) -> String {
 pub fn label(table: &Table, id: Id, limit: usize) -> String {
     let json = if id == Id::NULL { "" } else { table.json(id) };
     short(&serde_json::from_str::<String>(json).unwrap_or_else(|_| json.into()), limit)
+}
+
+/// A client's name or number.
+pub fn client(history: &History, process: i64) -> String {
+    let name = history.client_name(process);
+    name.map_or_else(|| process.to_string(), |name| label(&history.clients, name, 16))
 }
 
 /// "12,345".

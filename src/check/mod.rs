@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
                 if !args.json {
                     continue;
                 }
-                serde_json::to_string(&Summary::of_error(file, &error))?
+                Summary::of_error(file, &error).line()?
             }
         };
         if let Err(error) = console::print(text).context("cannot write to standard output") {
@@ -120,7 +120,7 @@ impl Args {
                 console::note(format_args!("warning: {}", printable(problem)));
             }
             let summary = Summary::new(&self.files[rank], decision, account.as_ref().ok());
-            return Ok(serde_json::to_string(&summary)?);
+            return Ok(summary.line()?);
         }
         let text = match account {
             Ok(account) => account.terminal(written.as_ref()),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use linchpin_checker::Verdict;
 use linchpin_histories::{History, Id};
-use linchpin_report::Account;
+use linchpin_report::{Account, steers};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -52,6 +52,12 @@ struct Undecided<'a> {
 }
 
 impl<'a> Summary<'a> {
+    /// JSON lets a string hold characters that steer a terminal, so they are escaped here.
+    pub(super) fn line(&self) -> serde_json::Result<String> {
+        let escape = |c| if steers(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+        Ok(serde_json::to_string(self)?.chars().map(escape).collect())
+    }
+
     pub(super) fn of_error(file: &'a Path, error: &anyhow::Error) -> Self {
         let error = Some(format!("{error:#}"));
         Summary { file: file.to_string_lossy(), error, ..Summary::default() }

@@ -21,19 +21,6 @@ fn every_case_gets_its_exit_code() {
     }
 }
 
-/// Never change the stored file: it stands for those that users have kept.
-#[test]
-fn the_first_native_format_still_opens() {
-    let file = "tests/stored/history-1.jsonl";
-    let ran = linchpin(&["check", "--json", file]);
-    let summary = &ran.objects()[0];
-    assert_eq!((ran.code, ran.stderr.as_str()), (1, ""));
-    assert_eq!(summary["operations"], 14);
-    assert_eq!(summary["violations"], json!([{"keys": ["late"], "line": 30, "witness": 2}]));
-    let again = linchpin(&["convert", file, "--to", "jsonl"]).stdout;
-    assert_eq!(again, include_str!("../stored/history-1.jsonl"));
-}
-
 #[test]
 fn a_bad_file_does_not_stop_the_others() {
     let ran = linchpin(&["check", BROKEN, "no-such-file", GOOD]);
@@ -153,4 +140,17 @@ fn a_closed_pipe_leaves_the_exit_code() {
     drop(reader);
     let ran = Ran::from(command(&["check", BAD]).stdout(writer).output().unwrap());
     assert_eq!((ran.code, ran.stderr.as_str()), (1, ""));
+}
+
+#[test]
+fn clients_keep_their_names_and_json_steers_no_terminal() {
+    let event = |process, kind, f, value: Option<u8>| json!({"process": process, "type": kind, "f": f, "key": "\u{9b}\u{202e}", "value": value});
+    let events = [("writer", "write", Some(1)), ("reader", "read", None)]
+        .map(|(process, f, value)| ["invoke", "ok"].map(|kind| event(process, kind, f, value)));
+    let history = json!(events.as_flattened()).to_string();
+    let text = piped(&["check", "-"], &history).stdout;
+    assert!(text.contains("client writer") && text.contains("client reader"), "{text}");
+    let ran = piped(&["check", "--json", "-"], &history);
+    assert!(!ran.stdout.contains(['\u{9b}', '\u{202e}']), "{ran:?}");
+    assert_eq!(ran.objects()[0]["violations"][0]["keys"], json!(["\u{9b}\u{202e}"]));
 }

@@ -35,8 +35,6 @@ pub struct Builder {
     events: u32,
     /// The operation that each client has open.
     open: FxHashMap<i64, usize>,
-    /// Clients that have a name in place of a number.
-    names: Table,
     /// The `key` of each open transaction that has one, by its place among the operations.
     scopes: FxHashMap<usize, String>,
     /// The latest `index` that a client's event gave.
@@ -108,7 +106,6 @@ impl Builder {
         let bytes = self.history.bytes()
             + self.fault_bytes
             + self.held_bytes
-            + self.names.bytes()
             + self.open.capacity() * size_of::<(i64, usize)>();
         Extent { operations: self.history.operations.len(), bytes }
     }
@@ -169,7 +166,7 @@ impl Builder {
         match record.client {
             Some(number) => (number, number),
             None => {
-                let rank = i64::from(self.names.intern(record.process).0);
+                let rank = i64::from(self.history.clients.intern(record.process).0);
                 (-rank, i64::MIN + rank)
             }
         }

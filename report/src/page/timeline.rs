@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::Account;
 use crate::finding::{Finding, arguments, keys_of, outcome};
-use crate::text::{label, number, short};
+use crate::text::{client, label, number, short};
 
 /// Bytes for the stretch with every operation.
 const STRETCH_BYTES: usize = 1_000_000;
@@ -69,7 +69,7 @@ impl Excerpt<'_> {
             keys,
             outcome(op.outcome),
             label(&history.labels, error, 100),
-            op.process.to_string(),
+            client(history, op.process),
             label(&history.labels, op.node, 16),
             clock.at(op.call),
             (op.done.line > 0).then(|| clock.at(op.done)),
