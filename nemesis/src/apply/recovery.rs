@@ -62,6 +62,10 @@ impl Nemesis {
             }
             match self.health(since).await {
                 Ok(leader) => {
+                    // A lone node has no successor to time, but it elects itself when it starts.
+                    if stage.cluster.founders().len() == 1 && !started.is_empty() {
+                        stage.time_election(since.elapsed());
+                    }
                     stage.resolve_unconfirmed(&stage.cluster.membership());
                     self.report_crashes(|exit| exit.had_served);
                     return Ok(Some(leader));
