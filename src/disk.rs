@@ -76,10 +76,12 @@ pub fn load<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
         format: Option<u32>,
     }
     let read = || {
-        let bytes = fs::read(path)?;
-        let format = serde_json::from_slice::<Head>(&bytes)?.format.unwrap_or(newest);
+        let text = fs::read_to_string(path)?;
+        // A plan may have been edited by hand.
+        let text = text.trim_start_matches('\u{feff}');
+        let format = serde_json::from_str::<Head>(text)?.format.unwrap_or(newest);
         ensure!(format <= newest, "format {format} is newer than this linchpin; upgrade it");
-        Ok(serde_json::from_slice(&bytes)?)
+        Ok(serde_json::from_str(text)?)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

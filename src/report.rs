@@ -1,7 +1,5 @@
 //! `linchpin report`: draw a stored result again.
 
-use std::fs;
-
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,10 +7,9 @@ use anyhow::{Context, bail, ensure};
 use linchpin_checker::{Options, Verdict};
 use linchpin_report::{Account, Checked, RunResult, Source};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::input::Input;
-use crate::{Exit, console};
+use crate::{Exit, console, disk};
 
 /// Check a stored history again, and redraw its report and witness
 #[derive(Debug, clap::Args)]
@@ -65,11 +62,5 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 /// What the file holds, if there is one and its `format` is at most `known`.
 fn stored<T: DeserializeOwned>(path: &Path, known: u32) -> anyhow::Result<Option<T>> {
-    let read = || {
-        let object: Value = serde_json::from_slice(&fs::read(path)?)?;
-        let newer = object["format"].as_u64() > Some(known.into());
-        ensure!(!newer, "it was written by a newer linchpin; use that one");
-        Ok(serde_json::from_value(object)?)
-    };
-    path.exists().then(read).transpose().with_context(|| path.display().to_string())
+    path.exists().then(|| disk::load(path, known)).transpose()
 }

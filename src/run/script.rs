@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use linchpin_cluster::Cluster;
 use linchpin_nemesis::{Episode, Kind, Nemesis, Plan, Planner};
 
 use crate::catalog::read_text;
+use crate::disk;
 
 /// What a user may choose about the faults.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -60,12 +61,7 @@ impl FaultArgs {
     /// A fault that was asked for and cannot be injected is an error, not a quiet pass.
     pub(super) fn script(&self, cluster: &Cluster, seed: u64) -> Result<Script> {
         let script = match &self.plan {
-            Some(path) => {
-                let plan = serde_json::from_str(&read_text(path)?);
-                let plan: Plan = plan.with_context(|| path.display().to_string())?;
-                ensure!(plan.format <= Plan::FORMAT, "{} needs a newer linchpin", path.display());
-                Script::Recorded(plan)
-            }
+            Some(path) => Script::Recorded(disk::load(path, Plan::FORMAT)?),
             None => Script::Drawn(self.planner(cluster, seed)?.into()),
         };
         require(&script.kinds(), cluster)?;

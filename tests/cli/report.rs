@@ -240,7 +240,7 @@ fn a_folder_that_cannot_be_drawn_is_refused_with_the_reason() {
     refuses(report(&tempfile::tempdir().unwrap()), "history");
     let dir = PASSING.folder();
     fs::write(dir.path().join("result.json"), r#"{"format": 99}"#).unwrap();
-    refuses(report(&dir), "newer linchpin");
+    refuses(report(&dir), "newer than this linchpin");
     fs::write(dir.path().join("result.json"), "{").unwrap();
     refuses(report(&dir), "result.json");
 }
