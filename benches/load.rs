@@ -70,6 +70,7 @@ async fn bare(args: &Args) -> Result<f64> {
     let mut server = tokio::process::Command::new(std::env::current_exe()?);
     let _server = server.arg(format!("--serve={address}")).kill_on_drop(true).spawn()?;
     tokio::time::sleep(Duration::from_millis(500)).await;
+    #[allow(deprecated)] // As in linchpin.
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = reqwest::Client::builder().no_proxy().build()?;
     let url: reqwest::Url = format!("http://{address}/key").parse()?;

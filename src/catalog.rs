@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use linchpin_cluster::{BUILT_IN, Cluster, Endpoints, Target, suggest};
+use linchpin_cluster::{BUILT_IN, Cluster, Endpoints, Target, own_program, suggest};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -39,9 +39,7 @@ impl TargetArgs {
     pub fn load(&self) -> Result<Target> {
         let TargetArgs { target: name, settings, .. } = self;
         if name == "lab" {
-            // This very program serves the lab.
-            let program = std::env::current_exe().context("cannot find linchpin's own program")?;
-            let own = [("bin".to_owned(), program.to_string_lossy().into_owned())];
+            let own = [("bin".to_owned(), own_program().to_string_lossy().into_owned())];
             return Target::parse(name, linchpin_lab::TARGET_FILE, &[&own, &settings[..]].concat());
         }
         if let Some((_, text)) = BUILT_IN.iter().find(|(known, _)| known == name) {

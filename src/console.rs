@@ -16,9 +16,14 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{text}");
 }
 
-/// Prints an error with its causes on standard error. They may quote a store.
+/// Prints an error with its causes on standard error.
 pub fn error(error: &anyhow::Error) {
-    note(Vec::from_iter(format!("error: {error:#}").lines().map(printable)).join("\n"));
+    note(describe(error));
+}
+
+/// An error may quote a store.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    Vec::from_iter(format!("error: {error:#}").lines().map(printable)).join("\n")
 }
 
 /// Forgives a closed pipe: that its reader has had enough must not change the exit code.

@@ -60,6 +60,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    linchpin_cluster::claim_own_program();
     let outcome = match Cli::parse().command {
         Command::Demo(args) => linchpin::demo::run(&args),
         Command::Run(args) => linchpin::run::run(&args),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{ValueEnum, value_parser};
 use linchpin_cluster::{
     Answer, Capability, Change, Claim, Cluster, Command, Delay, Entry, Link, NodeId,
@@ -42,6 +42,7 @@ pub struct Args {
 
 /// Succeeds if every operation and every fault that the target allows works.
 pub fn run(args: &Args) -> Result<Exit> {
+    linchpin_cluster::allow_open_files()?;
     let (target, logs) = (args.target.load()?, tempfile::tempdir()?);
     let probed = tokio::runtime::Runtime::new()?.block_on(async {
         let cluster = args.target.cluster(target, args.nodes, logs.path()).await?;
@@ -56,7 +57,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if probed.is_err() && logs.path().read_dir()?.next().is_some() {
         console::note(format_args!("The nodes' logs are in {}", logs.keep().display()));
     }
-    probed.map_err(defused)?;
+    probed?;
     console::print("\nThe target works.")?;
     Ok(Exit::Success)
 }
@@ -72,11 +73,6 @@ pub(crate) fn introduce(cluster: &Cluster) -> Vec<String> {
         lines.extend(why_not.map(|why| format!("cannot inject {kind}: {why}")));
     }
     lines.iter().map(|line| printable(line).into_owned()).collect()
-}
-
-/// An error that may quote a store, made fit for a terminal.
-pub(crate) fn defused(error: Error) -> Error {
-    Error::msg(Vec::from_iter(format!("{error:#}").lines().map(printable)).join("\n"))
 }
 
 struct Probe<'a> {

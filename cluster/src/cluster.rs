@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use minijinja::{Value, context};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::attach::{Attachment, Fault};
 use crate::courier::Courier;
@@ -89,9 +88,6 @@ impl Cluster {
     }
 
     fn new(courier: Arc<Courier>, nodes: Vec<Arc<Node>>, home: Home) -> Cluster {
-        // Every request that hangs holds a connection.
-        let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         let founders: BTreeSet<NodeId> = nodes.iter().map(|node| node.id).collect();
         let membership = Membership { voters: founders.clone(), ..Membership::default() };
         Cluster {
@@ -227,7 +223,9 @@ impl Cluster {
 
     /// Fails if a node has ended by itself.
     pub fn ensure_none_ended(&self) -> Result<()> {
-        self.exits().first().map_or(Ok(()), |exit| bail!("{exit}"))
+        let cure = "\nA store must stay in the foreground; check `node.command`.";
+        let Some(exit) = self.exits().into_iter().next() else { return Ok(()) };
+        bail!("{exit}{}", if exit.status.success() { cure } else { "" })
     }
 
     /// The nodes that the cluster began with.
@@ -312,7 +310,12 @@ impl Cluster {
     /// Kills every node now, even if tasks still hold the cluster. Of an attached cluster it undoes
     /// every fault instead, and deletes the keys that we wrote.
     pub async fn stop(&self) -> Result<()> {
-        let Some(attachment) = self.attachment() else { return self.kill(&self.nodes()).await };
+        let attachment = match &self.home {
+            Home::Launched(launcher) => {
+                return launcher.kill(&self.nodes()).await.and_then(|()| launcher.redact_logs());
+            }
+            Home::Attached(attachment) => attachment,
+        };
         let restored = attachment.restore().await;
         self.delete_keys(attachment.take_keys()).await;
         restored

@@ -111,6 +111,10 @@ impl Courier {
         secrets.iter().fold(text, |text, (secret, name)| text.replace(secret, name))
     }
 
+    pub fn has_secrets(&self) -> bool {
+        !self.secrets.read().unwrap().is_empty()
+    }
+
     pub fn presentable(&self, text: String) -> String {
         abridge(self.redact(text))
     }

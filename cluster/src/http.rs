@@ -7,11 +7,17 @@ use anyhow::{Context, Result, ensure};
 use minijinja::{Value, context};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, Method, Url, redirect, retry};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Semaphore;
 
 use crate::program::Output;
 
 pub const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Hundreds of requests may be open, so only a few replies at a time may grow past this.
+const ORDINARY_REPLY_BYTES: usize = 256 << 10;
+static LARGE_REPLIES: Semaphore = Semaphore::const_new(8);
 const MAX_SHOWN_BYTES: usize = 600;
+const LEAST_OPEN_FILES: u64 = 256;
 
 #[derive(Debug)]
 pub struct Http(Client);
@@ -159,11 +165,14 @@ impl Http {
         *outgoing.body_mut() = Some(request.body.into());
         let exchange = async {
             let mut response = self.0.execute(outgoing).await?;
-            let mut body = Vec::new();
+            let (mut body, mut permit) = (Vec::new(), None);
             while let Some(chunk) = response.chunk().await? {
                 body.extend_from_slice(&chunk);
-                if body.len() > MAX_REPLY_BYTES {
-                    return Err(Silence::Lost(format!("reply of over {MAX_REPLY_BYTES} bytes")));
+                if body.len() > ORDINARY_REPLY_BYTES {
+                    permit = permit.or_else(|| LARGE_REPLIES.try_acquire().ok());
+                    if permit.is_none() || body.len() > MAX_REPLY_BYTES {
+                        return Err(Silence::Lost("the reply is too long".to_owned()));
+                    }
                 }
             }
             Ok(Reply {
@@ -191,6 +200,19 @@ impl Silence {
         let (Silence::Unsent(text) | Silence::Lost(text)) = self;
         text
     }
+}
+
+/// Raises this process's limit on open files as far as it may go: every request that hangs holds a
+/// connection.
+pub fn allow_open_files() -> Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    ensure!(
+        limit >= LEAST_OPEN_FILES,
+        "only {limit} files may be open, and a cluster needs {LEAST_OPEN_FILES}; raise `ulimit -n`"
+    );
+    Ok(())
 }
 
 /// The start of a long text.

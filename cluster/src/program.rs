@@ -3,7 +3,9 @@
 use std::fs::File;
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +17,19 @@ use crate::target_file::template::Template;
 
 /// For `docker`, `nft` and the user's own fault commands.
 const TOOL_TIME: Duration = Duration::from_secs(30);
+
+static OWN: OnceLock<PathBuf> = OnceLock::new();
+
+/// Says that this process is the `linchpin` program itself, which serves the lab and keeps
+/// sandboxes. Any other that uses these crates, a test for one, must never be run in its place.
+pub fn claim_own_program() {
+    std::env::current_exe().into_iter().for_each(|path| _ = OWN.set(path));
+}
+
+/// The `linchpin` program: this one, or else the one on the `PATH`.
+pub fn own_program() -> &'static Path {
+    OWN.get().map_or(Path::new("linchpin"), PathBuf::as_path)
+}
 
 pub struct Output {
     /// As a shell reports it: 128 more than its number for a signal.

@@ -63,6 +63,9 @@ pub struct Args {
     /// Print each fault as it is applied
     #[arg(long, short)]
     pub verbose: bool,
+    /// Print no progress
+    #[arg(long, short, conflicts_with = "verbose")]
+    pub quiet: bool,
 }
 
 impl Args {

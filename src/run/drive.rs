@@ -19,17 +19,16 @@ use super::live::LiveCheck;
 use super::progress;
 use super::script::names;
 use crate::console;
-use crate::probe::{defused, introduce};
+use crate::probe::introduce;
 
 /// How often the history is flushed and checked.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const INTERRUPTED: &str = "interrupted before the cluster was ready";
 
 /// A run, ready to begin.
-pub struct Test<'a> {
+pub struct Run<'a> {
     pub args: &'a Args,
     pub target: Target,
-
     pub seed: u64,
     pub folder: Folder,
 }
@@ -48,7 +47,18 @@ pub struct Trial {
     pub failure: Option<anyhow::Error>,
 }
 
-impl Test<'_> {
+impl Run<'_> {
+    /// Reads the target, and takes the folder.
+    pub fn new(args: &Args) -> Result<Run<'_>> {
+        linchpin_cluster::allow_open_files()?;
+        let target = args.target.load()?;
+        let folder =
+            args.out.as_deref().map_or_else(|| Folder::fresh(target.name()), Folder::claim)?;
+        // Short enough to type.
+        let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
+        Ok(Run { args, target, seed, folder })
+    }
+
     /// No node that we started, and no fault, outlives this call.
     pub async fn drive(&self, interrupt: &CancellationToken) -> Result<Trial> {
         let recorder = Arc::new(Recorder::create(&self.folder.path)?);
@@ -71,13 +81,14 @@ impl Test<'_> {
         let (args, nodes) = (self.args, cluster.founders().len());
         let script = args.faults.script(cluster, self.seed)?;
         let kinds = script.kinds();
-        console::note(format_args!(
-            "{}: {nodes} nodes, seed {}, faults: {}",
-            printable(self.target.name()),
-            self.seed,
-            names(&kinds)
-        ));
-        introduce(cluster).iter().for_each(|line| console::note(format_args!("  {line}")));
+        if !args.quiet {
+            let (name, faults) = (printable(self.target.name()), names(&kinds));
+            console::note(format_args!(
+                "{name}: {nodes} nodes, seed {}, faults: {faults}",
+                self.seed
+            ));
+            introduce(cluster).iter().for_each(|line| console::note(format_args!("  {line}")));
+        }
         let ready = async {
             let leader = await_service(cluster).await?;
             self_test(cluster, leader).await?;
@@ -87,7 +98,7 @@ impl Test<'_> {
         };
         let (ready, version) =
             tokio::join!(interrupt.run_until_cancelled(ready), cluster.version());
-        ready.context(INTERRUPTED)?.map_err(defused)?;
+        ready.context(INTERRUPTED)??;
 
         let (started, began) = (SystemTime::now(), Instant::now());
         let clients = Clients::start(cluster.clone(), recorder.clone(), args.load(self.seed))?;
@@ -106,7 +117,7 @@ impl Test<'_> {
             error = clients.failure() => Err(error),
             error = cluster.failure() => Err(error),
             () = interrupt.cancelled() => Ok(0),
-            () = progress::show(&recorder, status, args.time, args.verbose) => Ok(0),
+            () = progress::show(&recorder, status, args.time, args.verbose), if !args.quiet => Ok(0),
         };
         let healed = nemesis.heal().await;
         clients.finish().await;

@@ -42,7 +42,7 @@ pub(crate) fn perform(
     let log = dir.join(OUTPUT);
     let output = File::create(&log).with_context(|| format!("cannot write {}", log.display()))?;
     let limit = flags.args()?.time.saturating_mul(2).saturating_add(GRACE);
-    let mut child = Command::new(std::env::current_exe()?)
+    let mut child = Command::new(linchpin_cluster::own_program())
         .arg("job")
         .args(flags.clone().with("out", dir).words())
         // Ctrl-C reaches it once, through us.

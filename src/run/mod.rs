@@ -19,24 +19,21 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::Args;
-use self::drive::Test;
+pub(crate) use self::drive::Run;
 pub(crate) use self::flags::Flags;
-use self::folder::Folder;
 pub(crate) use self::folder::RESULT;
 pub use self::script::FaultArgs;
 use crate::{Exit, console};
 
 /// Runs one test, prints its verdict and leaves its folder.
 pub fn run(args: &Args) -> Result<Exit> {
-    let target = args.target.load()?;
-    let folder = args.out.as_deref().map_or_else(|| Folder::fresh(target.name()), Folder::claim)?;
-    // Short enough to type.
-    let seed = args.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
-    let test = Test { args, target, seed, folder };
-    let runtime = Runtime::new()?;
+    let (run, runtime) = (Run::new(args)?, Runtime::new()?);
     let interrupt = interruption(&runtime)?;
-    let trial = runtime.block_on(test.drive(&interrupt))?;
-    test.judge(trial, interrupt.is_cancelled())
+    let trial = runtime.block_on(run.drive(&interrupt))?;
+    let mut judgement = run.judge(trial, interrupt.is_cancelled())?;
+    judgement.errors.extend(console::print(&judgement.text).err().map(Into::into));
+    judgement.errors.iter().for_each(console::error);
+    Ok(judgement.exit())
 }
 
 /// For a command that has only signals to await.

@@ -8,18 +8,34 @@ use linchpin_checker::{Options, Verdict};
 use linchpin_histories::{Access, Action, History, Id, Outcome};
 use linchpin_report::{Account, Checked, Counts, RunResult};
 
-use super::drive::{Test, Trial};
+use super::drive::{Run, Trial};
 use super::folder::RESULT;
 use super::script::names;
 use super::symptom;
-use crate::{Exit, console};
+use crate::Exit;
 
 /// The least time that the final check gets. A long run's may take as long as the run.
 const CHECK_TIME: Duration = Duration::from_secs(60);
 
-impl Test<'_> {
-    /// Writes the result and the report, and prints the verdict.
-    pub fn judge(&self, trial: Trial, interrupted: bool) -> Result<Exit> {
+/// What there is to say of a run.
+pub struct Judgement {
+    verdict: Verdict,
+    /// For a terminal.
+    pub text: String,
+    /// The harness's own failures.
+    pub errors: Vec<anyhow::Error>,
+}
+
+impl Judgement {
+    pub fn exit(&self) -> Exit {
+        let own = if self.errors.is_empty() { Exit::Success } else { Exit::Failure };
+        own.max(self.verdict.into())
+    }
+}
+
+impl Run<'_> {
+    /// Writes the result and the report.
+    pub fn judge(&self, trial: Trial, interrupted: bool) -> Result<Judgement> {
         let path = self.folder.path.join("history.jsonl");
         let source = path.to_string_lossy();
         let history = linchpin_histories::read_path(&path).context(source.to_string())?.history;
@@ -41,21 +57,14 @@ impl Test<'_> {
             self.folder.store("plan.json", &trial.findings.plan),
             self.folder.store(RESULT, &RunResult { symptoms, interrupted, ..result.clone() }),
         ];
-        let printed = console::print(account.terminal(Some(&written)).trim_end());
+        let mut text = account.terminal(Some(&written)).trim_end().to_owned();
         let unused =
             Vec::from_iter(trial.kinds.iter().filter(|kind| result.faults[&kind.to_string()] == 0));
         if result.verdict == Verdict::Linearizable && !unused.is_empty() {
-            console::note(format_args!(
-                "note: never applied: {}; try a longer --time",
-                names(unused)
-            ));
+            text += &format!("\n  Never applied: {}; try a longer --time.", names(unused));
         }
-        let errors =
-            stored.into_iter().chain([printed.map_err(Into::into)]).filter_map(Result::err);
-        Ok(errors.chain(trial.failure).fold(result.verdict.into(), |exit: Exit, error| {
-            console::error(&error);
-            exit.max(Exit::Failure)
-        }))
+        let errors = stored.into_iter().filter_map(Result::err).chain(trial.failure).collect();
+        Ok(Judgement { verdict: result.verdict, text, errors })
     }
 
     fn result(&self, trial: &Trial, checked: Verdict, doubts: Vec<String>) -> Result<RunResult> {

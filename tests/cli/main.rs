@@ -7,10 +7,13 @@ mod check;
 mod convert;
 mod faults;
 mod lab;
+mod library;
 mod mock;
 mod replay;
 mod report;
 mod run;
+mod stored;
+mod stress;
 mod targets;
 
 use std::io::Write;

@@ -21,6 +21,9 @@ pub fn reply(status: u16, body: impl ToString) -> String {
     format!("HTTP/1.1 {status} X\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
 
+/// The head of a reply whose body never ends.
+pub const ENDLESS: &str = "HTTP/1.1 200 X\r\n\r\n";
+
 pub fn redirect(status: u16, location: &str) -> String {
     format!("HTTP/1.1 {status} X\r\nlocation: {location}\r\ncontent-length: 0\r\n\r\n")
 }
@@ -57,6 +60,9 @@ fn converse(
         let (method, path) = (words.next()?, words.next()?);
         let text = answer(&Request { node, method, path, headers, body });
         stream.write_all(text.as_bytes()).ok()?;
+        if text == ENDLESS {
+            std::io::copy(&mut std::io::repeat(b'x'), &mut stream).ok()?;
+        }
         read_message(&mut text.as_bytes())?;
     }
 }

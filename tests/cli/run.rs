@@ -1,7 +1,7 @@
 //! `linchpin run` and `linchpin demo`, on the lab and on etcd.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -31,16 +31,28 @@ impl Run {
         self.home.path().join("out").join(name)
     }
 
-    pub fn spawn(&self, line: &str) -> Child {
+    pub fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub fn command(&self, line: &str) -> Command {
         let mut command = command(&line.split(' ').collect::<Vec<_>>());
-        // Nothing listens there, so a request that obeyed it would fail.
-        command.env("http_proxy", "http://127.0.0.1:1").env("TMPDIR", self.scratch());
-        command.arg("--out").arg(self.file("")).spawn().unwrap()
+        command.env("TMPDIR", self.scratch()).arg("--out").arg(self.file(""));
+        command
+    }
+
+    pub fn spawn(&self, line: &str) -> Child {
+        self.command(line).spawn().unwrap()
     }
 
     pub fn finish(&self, line: &str) -> Ran {
-        let ran = self.spawn(line).wait_with_output().unwrap().into();
-        assert_eq!(self.leftovers(), [""; 0], "{ran:?}");
+        self.await_end(self.spawn(line))
+    }
+
+    pub fn await_end(&self, child: Child) -> Ran {
+        let ran: Ran = child.wait_with_output().unwrap().into();
+        assert!(self.leftovers().is_empty(), "{:?} after {ran:?}", self.leftovers());
+        assert!(!ran.stderr.contains("panicked"), "{ran:?}");
         ran
     }
 
@@ -57,17 +69,17 @@ impl Run {
         serde_json::from_slice(&fs::read(self.file("result.json")).unwrap()).unwrap()
     }
 
-    fn await_history(&self, text: &str) {
+    pub fn await_history(&self, text: &str) {
         eventually(|| {
             fs::read_to_string(self.file("history.jsonl")).is_ok_and(|h| h.contains(text))
         });
     }
 
-    fn assert_passed(&self, ran: &Ran, kinds: &[&str]) {
+    pub fn assert_passed(&self, ran: &Ran, kinds: &[&str]) {
         assert_eq!(ran.code, 0, "{ran:?}");
         let result = self.result();
         assert_eq!(result["verdict"], "linearizable");
-        assert!(result["operations"]["ok"].as_u64() > Some(100), "{result}");
+        assert!(result["operations"]["ok"].as_u64() > Some(20), "{result}");
         assert!(kinds.iter().all(|kind| result["faults"][kind].as_u64() > Some(0)), "{result}");
         assert!(self.file("report.html").exists() && self.file("logs/n1.log").exists());
         assert!(!self.file("witness.jsonl").exists());

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::mock::{Request, redirect, reply, serve};
 use crate::{Ran, command, linchpin};
 
-const PLAIN: &str = r#"
+pub const PLAIN: &str = r#"
 name = "plain"
 [read]
 request = "GET /kv/{{ key }}"
@@ -26,7 +26,7 @@ replies = [{ when = "status == 200 and body == 'done'", outcome = "ok" }]
 "#;
 
 /// Each key's value and version.
-type Data = HashMap<String, (String, u64)>;
+pub type Data = HashMap<String, (String, u64)>;
 
 /// A folder with a target file in it.
 struct Desk(TempDir);
@@ -68,7 +68,7 @@ fn put(data: &mut Data, key: &str, value: &str) -> u64 {
     version
 }
 
-fn plain(request: &Request, data: &mut Data) -> String {
+pub fn plain(request: &Request, data: &mut Data) -> String {
     let Some(key) = request.path.strip_prefix("/kv/") else { return reply(404, "no such path") };
     if request.method == "PUT" {
         put(data, key, &request.body);

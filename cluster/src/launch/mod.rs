@@ -1,5 +1,6 @@
 //! Nodes that we run ourselves: their addresses, folders and processes.
 
+mod log;
 mod process;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,12 @@ use crate::network::{Network, Site};
 use crate::node::Node;
 use crate::target_file::schema::{self, Way};
 use crate::{Capability, Exit, NodeId, Phase, program};
+
+/// Ends what has left its node's process group, as a daemon does, and then removes the data, into
+/// which nodes that are dying may still write. Only our descendants have this variable.
+const SWEEP: &str = r#"
+    kill -KILL $(grep -lszxF "LINCHPIN_SCRATCH=$1" /proc/[0-9]*/environ | cut -d/ -f3)
+    rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
 
 #[derive(Debug)]
 pub struct Launcher {
@@ -59,8 +66,6 @@ impl Launcher {
         let scratch = tempfile::Builder::new().prefix("linchpin-").tempdir();
         let scratch =
             scratch.context("cannot make a scratch folder; set TMPDIR to a writable one")?;
-        // Nodes that are dying may still write.
-        let remove = r#"rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }"#;
         Ok(Launcher {
             berths: RwLock::default(),
             network: Arc::new(Network::new(settings.way(), &settings.ports)),
@@ -68,8 +73,8 @@ impl Launcher {
             settings,
             last_node: AtomicU32::new(0),
             logs: logs.to_owned(),
-            _scratch_guard: Guard::new(remove, &[scratch.path().as_os_str()])?,
-            scratch: std::path::absolute(scratch.keep())?,
+            _scratch_guard: Guard::new(SWEEP, &[scratch.path().as_os_str()])?,
+            scratch: scratch.keep(),
         })
     }
 
@@ -106,7 +111,7 @@ impl Launcher {
         let berth = Berth {
             node: node.clone(),
             dir,
-            log: self.logs.join(format!("{id}.log")),
+            log: self.log(id),
             has_started: AtomicBool::new(false),
             life: Mutex::default(),
             complaint: Arc::default(),
@@ -138,6 +143,7 @@ impl Launcher {
         let mut command = program::command(&[&node.enter[..], &words].concat());
         // Peers must reach the relay directly, whatever the user's shell says.
         command.current_dir(&berth.dir).env("NO_PROXY", "*").env("no_proxy", "*");
+        command.env("LINCHPIN_SCRATCH", &self.scratch);
         for (name, value) in &self.settings.env {
             command.env(name, value.render(&scope)?);
         }
@@ -207,10 +213,20 @@ impl Launcher {
     }
 
     fn last_words(&self, berth: &Berth) -> String {
-        let log = fs::read(&berth.log).unwrap_or_default();
-        let tail = String::from_utf8_lossy(&log[log.len().saturating_sub(2000)..]);
-        let lines: Vec<&str> = tail.lines().collect();
-        self.courier.redact(lines[lines.len().saturating_sub(8)..].join("\n"))
+        self.courier.redact(log::tail(&berth.log).unwrap_or_default())
+    }
+
+    /// Takes secrets out of the logs, where stores like to repeat their settings.
+    pub fn redact_logs(&self) -> Result<()> {
+        let nodes = (1..=self.last_node.load(Relaxed)).filter(|_| self.courier.has_secrets());
+        nodes.map(|node| self.log(NodeId(node))).filter(|path| path.exists()).try_for_each(|path| {
+            let redacted = log::rewrite(&path, |line| self.courier.redact(line));
+            redacted.with_context(|| format!("cannot take secrets out of {}", path.display()))
+        })
+    }
+
+    fn log(&self, node: NodeId) -> PathBuf {
+        self.logs.join(format!("{node}.log"))
     }
 
     fn berth(&self, node: NodeId) -> Result<Arc<Berth>> {

@@ -1,6 +1,6 @@
 //! A network namespace that needs no root, and sockets that belong to it.
 //!
-//! A process with threads cannot enter a user namespace. So a *keeper*, this same program run under
+//! A process with threads cannot enter a user namespace. So a *keeper*, linchpin itself run under
 //! unshare(1), lives inside, makes sockets on request and passes them out (`SCM_RIGHTS`, unix(7)).
 //! A socket stays in the namespace that it was made in. The keeper ends when we do.
 
@@ -39,7 +39,7 @@ impl Namespace {
         let (ours, theirs) = UnixStream::pair()?;
         let keeper = Command::new("unshare")
             .args(["--user", "--map-root-user", "--net"])
-            .arg(std::env::current_exe()?)
+            .arg(crate::own_program())
             .arg("sandbox")
             .process_group(0)
             .stdin(OwnedFd::from(theirs))
@@ -112,8 +112,7 @@ impl Drop for Namespace {
     }
 }
 
-/// The work of a sandbox's keeper. A program that launches clusters must call this when its only
-/// argument is `sandbox`.
+/// The work of a sandbox's keeper: `linchpin sandbox`.
 pub fn keep_sandbox() -> Result<()> {
     let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     line.peer_addr().context("this command is for linchpin's own use")?;
