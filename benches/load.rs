@@ -10,10 +10,6 @@ use anyhow::Result;
 use clap::Parser;
 use tokio::task::JoinSet;
 
-/// As in linchpin, so that the bare loop is at no disadvantage.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const TARGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/idle.toml");
 
 /// Operations a second

@@ -6,11 +6,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use linchpin::Exit;
 
-/// The system's allocator returns each large array to the kernel, and faulting those pages in again
-/// was a third of a check's time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const AFTER_HELP: &str = "\
 Examples:
   linchpin demo                             catch a bug in the built-in store
