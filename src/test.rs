@@ -13,8 +13,7 @@ use crate::run::{Args, Flags, Run};
 
 /// `linchpin run`, in this process. It prints nothing and handles no signal.
 ///
-/// This one tests a file as a store, through two commands. A store written in Rust names its own
-/// program with `.set("bin", env!("CARGO_BIN_EXE_my-store"))`.
+/// A store written in Rust names its own program with `.set("bin", env!("CARGO_BIN_EXE_my-store"))`.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
