@@ -16,6 +16,7 @@ mod weaken;
 mod witness;
 
 use std::collections::BTreeMap;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -41,29 +42,42 @@ enum Effect {
     Append(u32),
 }
 
+// Kinds follow each other at random, so a branch on one is mostly mispredicted. These have none.
 impl Effect {
+    /// Its first value and its last, which are the same but for a `cas`.
+    #[inline]
+    fn values(self) -> (u32, u32) {
+        use Effect::{Append, Cas, Differs, Read, Write};
+        let (Read(first) | Differs(first) | Write(first) | Cas(first, _) | Append(first)) = self;
+        (first, if let Cas(_, last) = self { last } else { first })
+    }
+
     /// The value that must be there.
     #[inline]
     fn needs(self) -> Option<u32> {
-        match self {
-            Effect::Read(value) | Effect::Cas(value, _) => Some(value),
-            _ => None,
-        }
+        let does = matches!(self, Effect::Read(_) | Effect::Cas(..));
+        select_unpredictable(does, Some(self.values().0), None)
     }
 
     /// The value that it tells from all others.
     #[inline]
     fn compares(self) -> Option<u32> {
-        if let Effect::Differs(value) = self { Some(value) } else { self.needs() }
+        let does = matches!(self, Effect::Read(_) | Effect::Differs(_) | Effect::Cas(..));
+        select_unpredictable(does, Some(self.values().0), None)
     }
 
     /// The value that it leaves, if that is always the same.
     #[inline]
     fn writes(self) -> Option<u32> {
-        match self {
-            Effect::Write(value) | Effect::Cas(_, value) => Some(value),
-            _ => None,
-        }
+        let does = matches!(self, Effect::Write(_) | Effect::Cas(..));
+        select_unpredictable(does, Some(self.values().1), None)
+    }
+
+    /// Whether it can be placed where the key holds `value`.
+    #[inline]
+    fn accepts(self, value: u32) -> bool {
+        let is_blind = matches!(self, Effect::Write(_) | Effect::Append(_));
+        is_blind | ((self.values().0 == value) != matches!(self, Effect::Differs(_)))
     }
 
     #[inline]
@@ -79,13 +93,9 @@ impl Effect {
     /// A `cas` that changes nothing is a read.
     #[inline]
     fn simplest(self) -> Effect {
-        if let Effect::Cas(old, new) = self
-            && old == new
-        {
-            Effect::Read(old)
-        } else {
-            self
-        }
+        let (old, new) = self.values();
+        let is_idle = matches!(self, Effect::Cas(..)) & (old == new);
+        select_unpredictable(is_idle, Effect::Read(old), self)
     }
 
     #[inline]

@@ -92,13 +92,10 @@ impl Problem {
     /// The value after `effect`, if it is legal.
     #[inline]
     pub fn step(&self, value: u32, effect: Effect) -> Option<u32> {
-        match effect {
-            Effect::Read(seen) => (value == seen).then_some(value),
-            Effect::Differs(other) => (value != other).then_some(value),
-            Effect::Write(new) => Some(new),
-            Effect::Cas(old, new) => (value == old).then_some(new),
-            Effect::Append(suffix) => Some(*self.joins.get(&(value, suffix)).unwrap_or(&UNSEEN)),
+        if let Effect::Append(suffix) = effect {
+            return Some(*self.joins.get(&(value, suffix)).unwrap_or(&UNSEEN));
         }
+        effect.accepts(value).then_some(effect.writes().unwrap_or(value))
     }
 
     /// The operations that could never be placed if `value` were replaced now.

@@ -93,10 +93,7 @@ impl Machine for Register<'_> {
 
     #[inline]
     fn is_legal(&self, &value: &u32, op: u32) -> bool {
-        match self.effect(op) {
-            Effect::Differs(other) => value != other,
-            effect => effect.needs().is_none_or(|needed| needed == value),
-        }
+        self.effect(op).accepts(value)
     }
 
     #[inline]
