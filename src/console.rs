@@ -16,6 +16,11 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{text}");
 }
 
+/// Prints a warning, if there is one.
+pub(crate) fn warn(warning: Option<String>) {
+    warning.iter().for_each(|text| note(format_args!("warning: {text}")));
+}
+
 /// Prints an error with its causes on standard error.
 pub fn error(error: &anyhow::Error) {
     note(describe(error));

@@ -52,7 +52,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             error = cluster.failure() => Err(error),
             _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
         };
-        probed.and(cluster.stop().await)
+        probed.and(cluster.stop().await.map(console::warn))
     });
     if probed.is_err() && logs.path().read_dir()?.next().is_some() {
         console::note(format_args!("The nodes' logs are in {}", logs.keep().display()));
@@ -152,8 +152,13 @@ impl Probe<'_> {
             Kind::Partition => {
                 cluster.ensure_links_are_used()?;
                 around(Link::Cut);
+                cluster.await_cuts().await;
                 self.watch_failover(&format!("cut {leader} off"), &others).await?;
+                // Our own relay surely cuts, so there such a write is the store's doing.
+                let is_in_vain = cluster.is_attached() && self.takes_write(leader).await?;
+                ensure!(!is_in_vain, "{leader} took a write while cut off");
                 cluster.links().heal();
+                cluster.await_cuts().await;
             }
             Kind::Delay => {
                 let (since, zero) = (Instant::now(), Duration::ZERO);

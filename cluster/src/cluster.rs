@@ -175,7 +175,8 @@ impl Cluster {
     pub async fn version(&self) -> Option<String> {
         let node = self.target().file.node.as_ref().filter(|_| !self.is_attached())?;
         let words = program::words(&node.version, &self.courier.globals()).ok()?;
-        let output = program::run(&words, "", Duration::from_secs(10)).await.ok()??;
+        let output =
+            program::run(program::command(&words), "", Duration::from_secs(10)).await.ok()??;
         Some(self.courier.presentable(output.stdout.lines().next()?.to_owned()))
     }
 
@@ -184,6 +185,13 @@ impl Cluster {
         match &self.home {
             Home::Launched(launcher) => &launcher.network.links,
             Home::Attached(attachment) => &attachment.links,
+        }
+    }
+
+    /// Returns once the cuts are in force, which on an attached cluster takes a while.
+    pub async fn await_cuts(&self) {
+        if let Some(attachment) = self.attachment() {
+            attachment.await_cuts().await;
         }
     }
 
@@ -308,17 +316,19 @@ impl Cluster {
     }
 
     /// Kills every node now, even if tasks still hold the cluster. Of an attached cluster it undoes
-    /// every fault instead, and deletes the keys that we wrote.
-    pub async fn stop(&self) -> Result<()> {
+    /// every fault instead, and deletes the keys that we wrote. Returns a warning if some stay.
+    pub async fn stop(&self) -> Result<Option<String>> {
         let attachment = match &self.home {
             Home::Launched(launcher) => {
-                return launcher.kill(&self.nodes()).await.and_then(|()| launcher.redact_logs());
+                launcher.kill(&self.nodes()).await?;
+                return launcher.redact_logs().map(|()| None);
             }
             Home::Attached(attachment) => attachment,
         };
         let restored = attachment.restore().await;
-        self.delete_keys(attachment.take_keys()).await;
-        restored
+        let (left, run) = (self.delete_keys(attachment.take_keys()).await, self.run_name());
+        let warning = format!("up to {left} keys that begin with {run}- were not deleted");
+        restored.map(|()| (left > 0).then_some(warning))
     }
 
     pub(crate) fn node(&self, node: NodeId) -> Option<Arc<Node>> {

@@ -137,7 +137,8 @@ impl Courier {
             }
             Request::Command(templates) => {
                 let words = program::words(templates, scope)?;
-                let output = program::run(&[&node.enter[..], &words].concat(), "", limit).await?;
+                let command = program::direct(&[&node.enter[..], &words].concat());
+                let output = program::run(command, "", limit).await?;
                 let outcome = output.map(Reply::from).ok_or(Silence::Lost("timeout".to_owned()));
                 Exchange { request: words.join(" "), outcome }
             }

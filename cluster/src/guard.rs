@@ -31,6 +31,11 @@ impl Guard {
         Ok(Guard(shell.context("cannot start /bin/sh")?))
     }
 
+    /// Kills whatever has joined its process group.
+    pub fn of_group() -> Result<Guard> {
+        Guard::new("kill -KILL 0", &[])
+    }
+
     /// Stands by to undo a fault with `cure`. The fault may still be on its way when we die, so the
     /// cure is given again a little later or, if it is `patient`, only then.
     pub fn against(cure: &[String], patient: bool) -> Result<Guard> {

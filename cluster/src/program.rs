@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use minijinja::Value;
-use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::guard::Guard;
 use crate::http::{MAX_REPLY_BYTES, abridge};
 use crate::target_file::template::Template;
 
@@ -58,22 +58,27 @@ pub fn command(words: &[impl AsRef<str>]) -> Command {
     command
 }
 
+/// A command that talks to nodes, and so to no proxy that the user's shell names.
+pub fn direct(words: &[impl AsRef<str>]) -> Command {
+    let mut command = command(words);
+    command.env("NO_PROXY", "*").env("no_proxy", "*");
+    command
+}
+
 /// Returns nothing if `limit` ran out. The program is then killed with its children, as it is when
-/// this future is dropped.
-pub async fn run(
-    words: &[impl AsRef<str>],
-    input: &str,
-    limit: Duration,
-) -> Result<Option<Output>> {
+/// this future is dropped or linchpin dies.
+pub async fn run(mut command: Command, input: &str, limit: Duration) -> Result<Option<Output>> {
     // Pipes would stay open for as long as any daemon that the program starts.
     let [mut stdin, stdout, stderr] = [unnamed()?, unnamed()?, unnamed()?];
     stdin.write_all(input.as_bytes()).and_then(|()| stdin.rewind())?;
-    let mut command = command(words);
-    // In a group of its own, Ctrl-C cannot stop it half-way.
-    command.process_group(0).stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    let child = tokio::process::Command::from(command).spawn();
-    let mut child = Group(child.with_context(|| format!("cannot run `{}`", words[0].as_ref()))?);
-    let Ok(status) = tokio::time::timeout(limit, child.0.wait()).await else { return Ok(None) };
+    // In the guard's group, Ctrl-C cannot stop it half-way.
+    let guard = Guard::of_group()?;
+    command.process_group(guard.pid().as_raw_pid());
+    command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let cannot = format!("cannot run `{}`", command.get_program().display());
+    let mut child = tokio::process::Command::from(command).spawn().context(cannot)?;
+    let Ok(status) = tokio::time::timeout(limit, child.wait()).await else { return Ok(None) };
+    guard.dismiss();
     let status = status?;
     let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
     Ok(Some(Output { code: code as u16, stdout: text(stdout)?, stderr: text(stderr)? }))
@@ -82,22 +87,11 @@ pub async fn run(
 /// Runs a program that must succeed, and returns what it printed.
 pub async fn tool(words: &[impl AsRef<str>], input: &str) -> Result<String> {
     let line = || Vec::from_iter(words.iter().map(AsRef::as_ref)).join(" ");
-    let output = run(words, input, TOOL_TIME).await?;
+    let output = run(command(words), input, TOOL_TIME).await?;
     let Output { code, stdout, stderr } =
         output.with_context(|| format!("`{}` took over {} s", line(), TOOL_TIME.as_secs()))?;
     ensure!(code == 0, "`{}` exited with {code}: {}", line(), abridge(stderr).trim_end());
     Ok(stdout)
-}
-
-struct Group(tokio::process::Child);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // A child has an id only until it is reaped, so the group is surely still its own.
-        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id as i32)) {
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
-    }
 }
 
 fn unnamed() -> Result<File> {

@@ -67,7 +67,7 @@ impl Run<'_> {
         let cluster = interrupt.run_until_cancelled(cluster).await.context(INTERRUPTED)?;
         let cluster = Arc::new(cluster?);
         let trial = self.exercise(&cluster, recorder, interrupt).await;
-        let stopped = cluster.stop().await;
+        let stopped = cluster.stop().await.map(console::warn);
         // What was recorded is worth a verdict, whatever went wrong afterwards.
         trial.map(|trial| Trial { failure: trial.failure.or(stopped.err()), ..trial })
     }

@@ -133,6 +133,29 @@ fn a_secret_that_a_store_logs_is_taken_out() {
 }
 
 #[test]
+fn a_node_inherits_no_variable_that_its_target_ignores() {
+    let target = wrapped(r#"echo "[$CARGO_PKG_NAME] [$NO_PROXY]"; exit 1"#);
+    for (ignored, seen) in [("'NONE_'", "[linchpin] [*]"), ("'CARGO_'", "[] [*]")] {
+        let target = target.replace("[node]", &format!("[node]\nignore_env = [{ignored}]"));
+        let run = Run::new();
+        let ran = run.await_end(spawn_target(&run, &target, "--nodes 1"));
+        assert!(ran.stderr.contains(seen), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_command_in_place_of_a_request_gets_no_proxy_and_dies_with_the_harness() {
+    let run = Run::new();
+    let command = r#"['sh', '-c', 'echo "$no_proxy" > began; sleep 200; : {{ key }}{{ value }}', '{{ node.dir }}']"#;
+    let target = PLAIN.replace(r#""PUT /kv/{{ key }} {{ value }}""#, command);
+    let target = format!("{target}[node]\ncommand = ['sleep', '100']\nnetwork = 'direct'");
+    let mut child = spawn_target(&run, &target, "--nodes 1 --nemesis none");
+    eventually(|| fs::read_to_string(run.home().join("began")).is_ok_and(|text| text == "*\n"));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    eventually(|| run.leftovers().is_empty());
+}
+
+#[test]
 fn a_proxy_in_the_environment_gets_no_connection() {
     let (run, proxy) = (Run::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let url = format!("http://{}", proxy.local_addr().unwrap());
@@ -173,25 +196,27 @@ fn few_open_files_give_a_verdict_or_say_so() {
 #[ignore = "needs user namespaces"]
 fn a_full_or_read_only_disk_is_an_error_and_what_was_recorded_can_be_checked() {
     let small = r#""$@"; code=$?; cp "$0/out/history.jsonl" "$0"; exit $code"#;
-    for (options, folder, words) in [
-        ("size=256k", "out", "No space left"),
+    let cases = [
+        ("size=64k", "out", "No space left"),
         ("ro", "out", "Read-only file system"),
         ("size=16k", "scratch", "No space left"),
         ("ro", "scratch", "set TMPDIR"),
-    ] {
+    ];
+    at_once(cases, |(options, folder, words)| {
         let run = Run::new();
         let script = format!(
             r#"mkdir -p "$0/out"; mount -t tmpfs -o {options} none "$0/{folder}"; {small}"#
         );
-        let line = "run lab --nodes 1 --nemesis none --time 60s";
+        let line = "run lab --nodes 1 --nemesis none --time 8s";
         let ran = in_shell(&run, &["unshare", "-rm", "sh"], &script, line);
-        let said = format!("{}{}", ran.stdout, ran.stderr);
+        // The verdict is wrapped to the terminal's width.
+        let said = format!("{}{}", ran.stdout, ran.stderr).replace("\n  ", " ");
         assert!(ran.code >= 2 && said.contains(words), "{options} {folder}: {ran:?}");
-        if options == "size=256k" {
+        if options == "size=64k" {
             let history = run.home().join("history.jsonl");
             assert_eq!(linchpin(&["check", history.to_str().unwrap()]).code, 0);
         }
-    }
+    });
 }
 
 #[test]

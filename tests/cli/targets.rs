@@ -404,3 +404,11 @@ fn consuls_consistent_read_passes() {
     assert_eq!(ran.code, 0, "{ran:?}");
     assert!(result["operations"]["ok"].as_u64() > Some(100), "{result}");
 }
+
+#[test]
+fn probe_sees_through_a_cut_that_does_nothing_and_keys_that_stay_are_counted() {
+    let desk = Desk::new(&format!("{PLAIN}[attach]\ncut = ['true']\nheal = ['true']"));
+    let ran = desk.linchpin(&format!("probe target.toml --endpoints {}", store(plain)));
+    assert!(ran.code == 2 && ran.stderr.contains("took a write while cut off"), "{ran:?}");
+    assert!(ran.stderr.contains("were not deleted"), "{ran:?}");
+}

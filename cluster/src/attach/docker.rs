@@ -43,7 +43,12 @@ pub async fn containers() -> Vec<Container> {
 pub async fn inspect(ids: &[&str]) -> Result<Vec<Container>> {
     let words = [&["docker", "container", "inspect"], ids].concat();
     // One that has just gone fails the command, but the others are still printed.
-    let output = crate::program::run(&words, "", std::time::Duration::from_secs(30)).await?;
+    let output = crate::program::run(
+        crate::program::command(&words),
+        "",
+        std::time::Duration::from_secs(30),
+    )
+    .await?;
     let output = output.context("`docker container inspect` did not end")?;
     let all: Vec<Value> = serde_json::from_str(&output.stdout).context(output.stderr)?;
     Ok(all.iter().map(Container::from).collect())

@@ -9,7 +9,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::docker::{Container, Door};
-use super::process::Listener;
+use super::process::{Listener, name_of_node};
 
 /// For a cluster that was started a moment ago.
 const GRACE: Duration = Duration::from_secs(5);
@@ -50,11 +50,20 @@ pub async fn locate(
 ) -> Result<(SocketAddr, Place)> {
     let (host, port) = (url.host_str().unwrap_or(""), url.port_or_known_default().unwrap_or(0));
     let named = Vec::from_iter(containers.iter().filter(|it| it.names.iter().any(|n| n == host)));
+    let is_ours = |ip| is_local(ip) || containers.iter().any(|it| it.ips.contains(&ip));
+    let inside = |container: &Container, door| {
+        let place = |_| Place::Container(container.clone(), door);
+        name_of_node(container.pid).map_or_else(Place::Unknown, place)
+    };
     if let [container] = named[..] {
+        if allow_remote && let Ok(mut addresses) = lookup_host(authority(url)).await {
+            let advice = "is both a container and another host; use an address or a full name";
+            ensure!(addresses.all(|address| is_ours(address.ip())), "`{host}` {advice}");
+        }
         let door = container.door_to(port);
         let address = container.address(door)?;
         aim(url, address);
-        return Ok((reach(url, &[address]).await?, Place::Container(container.clone(), door)));
+        return Ok((reach(url, &[address]).await?, inside(container, door)));
     }
     ensure!(
         named.is_empty(),
@@ -63,15 +72,12 @@ pub async fn locate(
     );
     let addresses = lookup_host(authority(url)).await;
     let mut addresses = Vec::from_iter(addresses.with_context(|| format!("no host `{host}`"))?);
-    admit(&mut addresses, allow_remote, |ip| {
-        is_local(ip) || containers.iter().any(|container| container.ips.contains(&ip))
-    })
-    .with_context(|| url.to_string())?;
+    admit(&mut addresses, allow_remote, is_ours).with_context(|| url.to_string())?;
     let address = reach(url, &addresses).await?;
     let local = is_local(address.ip());
     let served = containers.iter().find_map(|it| Some((it, it.door_at(address, local)?)));
     let place = match served {
-        Some((container, door)) => Place::Container(container.clone(), door),
+        Some((container, door)) => inside(container, door),
         None if local => Listener::find(address).map_or_else(Place::Unknown, Place::Process),
         None => Place::Unknown("a node is on another host; give commands in [attach]"),
     };

@@ -72,6 +72,7 @@ impl Attachment {
         while !self.leaving.is_cancelled() {
             let now = cuts.now();
             self.apply(&mut firewall, &now).await?;
+            self.enforced.send_replace(now.clone());
             tokio::select! {
                 () = cuts.changed() => {}
                 () = sleep(LOOK_EVERY), if !now.is_empty() => {}
@@ -79,6 +80,11 @@ impl Attachment {
             }
         }
         self.apply(&mut firewall, &Pairs::new()).await
+    }
+
+    /// Returns once the cuts in force are those that the links say.
+    pub async fn await_cuts(&self) {
+        let _ = self.enforced.subscribe().wait_for(|cuts| *cuts == self.links.cuts().now()).await;
     }
 
     async fn apply(&self, firewall: &mut Firewall, cuts: &Pairs) -> Result<()> {

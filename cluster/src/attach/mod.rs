@@ -62,6 +62,8 @@ pub struct Attachment {
     /// Faults and cures run to their end, even if their caller is dropped.
     errands: TaskTracker,
     enforcer: Mutex<Option<JoinHandle<()>>>,
+    /// The cuts that are in force.
+    enforced: tokio::sync::watch::Sender<rules::Pairs>,
     failure: tokio::sync::SetOnce<String>,
     leaving: CancellationToken,
 }
@@ -122,6 +124,7 @@ impl Attachment {
             keys: Mutex::default(),
             errands: TaskTracker::new(),
             enforcer: Mutex::default(),
+            enforced: Default::default(),
             failure: Default::default(),
             leaving: CancellationToken::new(),
         });
@@ -346,24 +349,24 @@ async fn seats(endpoints: &Endpoints, scheme: &str) -> Result<BTreeMap<NodeId, S
 }
 
 impl Cluster {
-    /// As far as the store can and will: they are under our own prefix in any case.
-    pub(crate) async fn delete_keys(&self, keys: Vec<String>) {
+    /// As far as the store can and will. Returns how many are left.
+    pub(crate) async fn delete_keys(&self, mut keys: Vec<String>) -> usize {
         let all = async {
-            let mut nodes = Vec::from_iter(self.founders().iter().copied());
-            'keys: for key in keys {
+            let (mut nodes, mut failures) = (Vec::from_iter(self.founders().iter().copied()), 0);
+            while let Some(key) = keys.last().cloned().filter(|_| failures < 3 * nodes.len()) {
                 let delete = Command::Delete { key };
-                for _ in 0..3 * nodes.len() {
-                    match self.perform(nodes[0], &delete, TIDY_TIME / 10).await.map(|it| it.answer)
-                    {
-                        Ok(Answer::Ok(_)) => continue 'keys,
-                        Ok(_) => nodes.rotate_left(1),
-                        Err(_) => return,
+                match self.perform(nodes[0], &delete, TIDY_TIME / 10).await.map(|it| it.answer) {
+                    Ok(Answer::Ok(_)) => (_, failures) = (keys.pop(), 0),
+                    Ok(_) => {
+                        failures += 1;
+                        nodes.rotate_left(1);
+                        tokio::time::sleep(TIDY_TIME / 100).await;
                     }
-                    tokio::time::sleep(TIDY_TIME / 100).await;
+                    Err(_) => return,
                 }
-                return;
             }
         };
         let _ = tokio::time::timeout(TIDY_TIME, all).await;
+        keys.len()
     }
 }

@@ -7,7 +7,11 @@ use std::net::{IpAddr, SocketAddr};
 use rustix::process::{Pid, test_kill_process};
 
 /// Stopping one of these would stop something other than a node.
-const GO_BETWEENS: [&str; 13] = [
+const GO_BETWEENS: &[&str] = &[
+    "sshd-session",
+    "stunnel",
+    "pasta",
+    "slirp4netns",
     "systemd",
     "docker-proxy",
     "rootlesskit",
@@ -59,16 +63,23 @@ impl Listener {
             }
             _ => return Err("several processes serve one endpoint; give commands in [attach]"),
         };
-        let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
-        if GO_BETWEENS.contains(&name.trim()) {
-            return Err("an endpoint is a proxy or a tunnel; give commands in [attach]");
-        }
-        Ok(Listener { pid, name: name.trim().to_owned(), address, inode })
+        Ok(Listener { pid, name: name_of_node(pid)?, address, inode })
     }
 
     /// Whether the process is still the one that was found. Its id alone could be another's by now.
     pub fn is_current(&self) -> bool {
         inodes(self.pid).contains(&self.inode)
+    }
+}
+
+/// The name of a process, unless that shows it to be no node.
+pub fn name_of_node(pid: impl std::fmt::Display) -> Result<String, &'static str> {
+    let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    match name.trim() {
+        name if GO_BETWEENS.contains(&name) => {
+            Err("an endpoint is a proxy or a tunnel; give commands in [attach]")
+        }
+        name => Ok(name.to_owned()),
     }
 }
 

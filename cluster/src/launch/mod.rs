@@ -140,10 +140,13 @@ impl Launcher {
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         let words = program::words(self.settings.command.get_ref(), &scope)?;
-        let mut command = program::command(&[&node.enter[..], &words].concat());
-        // Peers must reach the relay directly, whatever the user's shell says.
-        command.current_dir(&berth.dir).env("NO_PROXY", "*").env("no_proxy", "*");
-        command.env("LINCHPIN_SCRATCH", &self.scratch);
+        let mut command = program::direct(&[&node.enter[..], &words].concat());
+        for (name, _) in std::env::vars_os() {
+            if self.settings.ignore_env.iter().any(|it| name.to_string_lossy().starts_with(it)) {
+                command.env_remove(name);
+            }
+        }
+        command.current_dir(&berth.dir).env("LINCHPIN_SCRATCH", &self.scratch);
         for (name, value) in &self.settings.env {
             command.env(name, value.render(&scope)?);
         }

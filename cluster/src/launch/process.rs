@@ -21,7 +21,7 @@ pub struct Process {
 impl Process {
     /// The program joins the group of a guard that is already waiting, so it can never be orphaned.
     pub fn spawn(mut command: Command, log: &Path) -> Result<Process> {
-        let guard = Guard::new("kill -KILL 0", &[])?;
+        let guard = Guard::of_group()?;
         let log = OpenOptions::new().create(true).append(true).open(log)?;
         let child = command
             .process_group(guard.pid().as_raw_pid())

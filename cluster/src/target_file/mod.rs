@@ -87,7 +87,19 @@ impl Target {
         public.map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
-    /// The name and value of each variable that is.
+    /// The names of the secrets that were given another value than their default.
+    pub fn given_secrets(&self) -> Vec<String> {
+        let default = |name: &str| self.file.variables[name].default.as_ref();
+        let given = self.secrets().filter(|(name, value)| default(name) != Some(value));
+        given.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Whether every variable, secret or not, has the same value in `other`.
+    pub fn is_set_as(&self, other: &Target) -> bool {
+        self.variables == other.variables
+    }
+
+    /// The name and value of each secret.
     pub(crate) fn secrets(&self) -> impl Iterator<Item = (&String, &String)> {
         self.variables.iter().filter(|(name, _)| self.is_secret(name))
     }

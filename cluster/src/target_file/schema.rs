@@ -60,6 +60,9 @@ pub struct Node {
     pub install: Option<String>,
     #[serde(default)]
     pub env: BTreeMap<String, Template>,
+    /// The prefixes of the variables that a node does not inherit.
+    #[serde(default)]
+    pub ignore_env: Vec<String>,
     /// Written into the node's folder before each start.
     #[serde(default)]
     pub files: BTreeMap<Spanned<String>, Template>,

@@ -99,6 +99,7 @@ impl Scene {
             }
             Step::Sleep { r#for } => sleep(self.draw(r#for)).await,
         }
+        self.stage.cluster.await_cuts().await;
         Ok(())
     }
 
