@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use linchpin_report::{Campaign, Part};
+use linchpin_report::{Campaign, Part, Recipe};
 
 use crate::campaign::home::{self, Home, RUNS};
 use crate::campaign::{archive, conclude, record};
@@ -82,9 +82,11 @@ fn shards<'a>(dirs: &'a [PathBuf], out: &Path) -> Result<Vec<(&'a Path, Campaign
     Ok(shards)
 }
 
-/// Copies a run whole or not at all. An earlier copy is replaced only if it was unfinished.
+/// Copies a run whole or not at all. An earlier copy is replaced only if it was unfinished, or
+/// if the run has gained a recipe that it lacks.
 fn copy(run: &Path, to: &Path) -> Result<()> {
-    if to.join(RESULT).exists() {
+    let [has_recipe, had_recipe] = [run, to].map(|dir| dir.join(Recipe::FILE).exists());
+    if to.join(RESULT).exists() && (had_recipe || !has_recipe) {
         return Ok(());
     }
     let partial = to.with_added_extension("partial");
@@ -92,8 +94,12 @@ fn copy(run: &Path, to: &Path) -> Result<()> {
     for file in archive::files(run)? {
         fs::copy(run.join(&file), partial.join(&file))?;
     }
-    if to.exists() {
-        fs::remove_dir_all(to)?;
+    if !to.exists() {
+        return Ok(fs::rename(partial, to)?);
     }
-    Ok(fs::rename(partial, to)?)
+    // The earlier copy may hold replays of its own. The result moves last.
+    let mut files = archive::files(&partial)?;
+    files.sort_by_key(|file| file == Path::new(RESULT));
+    files.iter().try_for_each(|file| fs::rename(partial.join(file), to.join(file)))?;
+    Ok(fs::remove_dir_all(partial)?)
 }

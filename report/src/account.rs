@@ -160,7 +160,10 @@ impl<'a> Account<'a> {
             doubts.push(format!("no answer for {what}: {}", parts[0].limit));
         }
         if let Some(run) = run.filter(|_| report.verdict != Verdict::Violation) {
-            doubts.extend(run.doubts.iter().map(|doubt| short(doubt, 400)));
+            // One may end in the lines of a log.
+            let flat =
+                |doubt: &String| short(&doubt.replacen('\n', " ", 1).replace('\n', " | "), 400);
+            doubts.extend(run.doubts.iter().map(flat));
         }
         if report.verdict == Verdict::Inconclusive && doubts.is_empty() {
             doubts.push("no operation succeeded, so nothing was tested".into());

@@ -39,6 +39,12 @@ pub struct RunResult {
     pub versions: BTreeMap<String, String>,
     /// A shell command that makes the same run.
     pub command: String,
+    /// Where that command was given.
+    #[serde(default)]
+    pub directory: String,
+    /// The names of the secrets that it was given, and leaves out.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     /// All that keeps the run from being a pass, the gravest first.
     #[serde(default)]
     pub symptoms: Vec<Symptom>,

@@ -61,8 +61,11 @@ pub fn some_of(items: &[String], limit: usize) -> String {
     }
 }
 
-/// `text` with a capital first letter.
+/// `text` with a capital first letter, unless it begins with a name such as `n1`.
 pub fn capital(text: &str) -> String {
+    if text.chars().nth(1).is_some_and(|second| second.is_ascii_digit()) {
+        return text.to_owned();
+    }
     let mut chars = text.chars();
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
 }

@@ -23,7 +23,9 @@ pub fn refresh(home: &Path, findings: &[Finding]) -> Result<()> {
         let run = home.join(&finding.example().folder);
         if !archive.exists() || modified(archive) < modified(&run.join(RESULT)) {
             fs::create_dir_all(home.join(FOLDER))?;
-            let files = files(&run)?;
+            let mut files = files(&run)?;
+            // A run that was cut off has had no time to take secrets out of its logs.
+            files.retain(|file| !file.starts_with("logs") || run.join(RESULT).exists());
             disk::replace(archive, |archive| pack(&run, &files, archive))?;
         }
     }

@@ -57,8 +57,14 @@ fn of_file(text: &str, dir: &Path, command: &Flags) -> Result<Vec<Cell>> {
             || format!("the matrix at line {}", text[..matrix.span().start].lines().count() + 1);
         for flags in expand(matrix.get_ref(), dir).with_context(place)? {
             let cell = Cell::new(flags.overridden(&command.given)).with_context(place)?;
-            if cells.iter().all(|other| other.setup != cell.setup) {
-                cells.push(cell);
+            match cells.iter().find(|other| other.setup == cell.setup) {
+                None => cells.push(cell),
+                Some(twin) => ensure!(
+                    twin.flags.args()?.target.load()?.is_set_as(&cell.flags.args()?.target.load()?),
+                    "{}: two setups differ only in a secret, so no report could tell them apart; \
+                     give that variable `secret = false` in the target file",
+                    place()
+                ),
             }
             ensure!(cells.len() <= CELLS_MAX, "more than {CELLS_MAX} setups; split the file");
         }
@@ -184,6 +190,8 @@ mod tests {
                 names(&format!("# mine\n[[matrix]]\ntarget = 'lab'\n{line}"), "").unwrap_err();
             assert!(error.contains("line 2") && error.contains(words), "{error}");
         }
+        let secrets = "[matrix]\ntarget = 'etcd'\nset.token = ['a', 'b']";
+        assert!(names(secrets, "").unwrap_err().contains("secret = false"));
         assert!(names("format = 2\n[matrix]", "").unwrap_err().contains("upgrade"));
     }
 }

@@ -102,6 +102,8 @@ pub fn read(campaign: &Campaign, dir: &Path) -> Result<Option<Run>> {
 /// Whether the harness failed for want of space, which says nothing about the store.
 pub fn is_full_disk(symptom: &Symptom) -> bool {
     use rustix::io::Errno;
-    let is_quoted = |errno: Errno| symptom.detail.contains(&errno.to_string());
+    // Later lines quote the store.
+    let own_words = symptom.detail.lines().next().unwrap_or_default();
+    let is_quoted = |errno: Errno| own_words.contains(&errno.to_string());
     symptom.kind == Ending::Error && [Errno::NOSPC, Errno::DQUOT].into_iter().any(is_quoted)
 }

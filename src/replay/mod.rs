@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 use linchpin_nemesis::{Plan, Played};
 use linchpin_report::{Ending, Recipe, RunResult, printable};
@@ -101,6 +101,7 @@ impl Args {
     fn flags(&self, result: &RunResult) -> Result<Flags> {
         let recorded = Flags::of_command(&result.command);
         let recorded = recorded.with_context(|| format!("the command in {RESULT}"))?;
+        let recorded = rebased(recorded, Path::new(&result.directory));
         let target = self.target.clone().unwrap_or_else(|| recorded.target.clone());
         let settings = self.settings.iter().flat_map(|setting| ["--set".into(), setting.clone()]);
         let words = settings.chain(self.flags.clone()).chain(["--".into(), target.clone().into()]);
@@ -114,9 +115,39 @@ impl Args {
         let recorded = recorded.without(&["allow-kill", "allow-remote"]);
         let flags = Flags { target, ..recorded }.overridden(&changes.given);
         let target = flags.args()?.target.load();
-        target.context("cannot load the run's target; --target and --set can put that right")?;
+        let target = target
+            .context("cannot load the run's target; --target and --set can put that right")?;
+        let given = [
+            target.given_secrets(),
+            changes.args()?.target.settings.into_iter().map(|(name, _)| name).collect(),
+        ]
+        .concat();
+        if let Some(name) = result.secrets.iter().find(|name| !given.contains(name)) {
+            bail!("the run had a value for the secret `{name}`; give it with --set {name}=VALUE");
+        }
         Ok(flags)
     }
+}
+
+/// Finds the files that a run named from `directory`, where they are not to be found from here.
+fn rebased(mut flags: Flags, directory: &Path) -> Flags {
+    let find = |name: &str| {
+        let there = directory.join(name);
+        let has_moved = !Path::new(name).is_file() && there.is_file();
+        if has_moved { there.to_string_lossy().into_owned() } else { name.to_owned() }
+    };
+    // Other words name a built-in target, a program on the `PATH`, or no file at all.
+    let is_path = |word: &str| word.contains(['/', '.']);
+    if is_path(&flags.target) {
+        flags.target = find(&flags.target);
+    }
+    for (_, value) in flags.given.iter_mut().filter(|(flag, _)| flag == "set") {
+        let setting = value.as_ref().and_then(|text| text.to_str()?.split_once('='));
+        if let Some((name, path)) = setting.filter(|(_, word)| is_path(word)) {
+            *value = Some(format!("{name}={}", find(path)).into());
+        }
+    }
+    flags
 }
 
 fn tally(player: &Player, endings: &[Ending]) -> String {

@@ -92,6 +92,8 @@ impl Run<'_> {
             reached: findings.reached.clone(),
             versions: store.into_iter().chain([own]).collect(),
             command: self.args.command(&self.target, self.seed)?,
+            directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+            secrets: self.target.given_secrets(),
             symptoms: Vec::new(),
             interrupted: false,
             recipe: None,

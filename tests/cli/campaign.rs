@@ -162,7 +162,12 @@ fn a_violation_in_a_history_that_was_cut_off_is_found_on_resuming() {
     fs::create_dir(campaign.file("runs/seed-2")).unwrap();
     let history = include_str!("../cases/lost-value.jsonl").to_owned() + r#"{"process":0,"ty"#;
     fs::write(campaign.file("runs/seed-2/history.jsonl"), history).unwrap();
+    fs::create_dir(campaign.file("runs/seed-2/logs")).unwrap();
+    fs::write(campaign.file("runs/seed-2/logs/n1.log"), "may hold a secret").unwrap();
     assert_eq!(campaign.finish(&line).code, 1);
+    let archive = campaign.file("findings/violation-seed-2.tar.gz");
+    let listed = Ran::from(Command::new("tar").arg("-tzf").arg(archive).output().unwrap()).stdout;
+    assert!(listed.contains("witness.md") && !listed.contains("n1.log"), "{listed}");
     assert!(campaign.file("runs/seed-2/witness.md").exists());
 }
 
@@ -180,7 +185,7 @@ fi"#;
 fn a_failed_start_and_a_crash_each_cost_one_run_and_are_no_passes() {
     let campaign = Run::new();
     let script = format!(
-        "[ -d \"$runs/seed-2\" ] || {{ echo 'no licence'; exit 1; }}\n\
+        "[ -d \"$runs/seed-2\" ] || {{ echo 'no licence: No space left on device (os error 28)'; exit 1; }}\n\
          [ -d \"$runs/seed-3\" ] && exec \"$lab\" \"$@\"\nseed=2{CRASH}"
     );
     let (lab, _dir) = wrapped_lab(&campaign, &script);

@@ -44,3 +44,18 @@ fn a_pass_can_be_replayed_but_not_minimized() {
         assert!(ran.code == 2 && ran.stderr.contains(cure), "{ran:?}");
     }
 }
+
+#[test]
+fn a_replay_finds_the_target_from_anywhere_and_asks_for_its_secrets() {
+    let run = Run::new();
+    let target = linchpin_lab::TARGET_FILE.replace("bug = { ", "bug = { secret = true, ");
+    fs::write(run.home().join("lab.toml"), target).unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_linchpin"), run.home().join("lab")).unwrap();
+    let line = "run lab.toml --set bin=./lab --set bug=skip-joint --nemesis none --time 1s";
+    assert_eq!(run.await_end(run.command(line).current_dir(run.home()).spawn().unwrap()).code, 0);
+    let dir = run.file("");
+    let replay = ["replay", dir.to_str().unwrap(), "--times=1", "--set=bug=none"];
+    let ran = linchpin(&replay[..3]);
+    assert!(ran.code == 2 && ran.stderr.contains("--set bug=VALUE"), "{ran:?}");
+    assert_eq!(linchpin(&replay).code, 0);
+}

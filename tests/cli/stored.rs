@@ -79,7 +79,14 @@ fn plans_recipes_and_target_files_of_format_1_are_played() {
 fn a_campaign_of_format_1_is_merged_and_resumed() {
     let sample = Sample::new();
     let runs = sample.json("campaign/summary.json")["runs"].clone();
-    assert_eq!(sample.linchpin("merge campaign --out merged").code, 1);
+    let [recipe, aside] =
+        ["campaign/runs/seed-1/recipe.json", "aside"].map(|name| sample.0.path().join(name));
+    // The second merge must bring the recipe that the first did not find.
+    for (from, to) in [(&recipe, &aside), (&aside, &recipe)] {
+        fs::rename(from, to).unwrap();
+        assert_eq!(sample.linchpin("merge campaign --out merged").code, 1);
+    }
+    assert_eq!(sample.read("merged/runs/seed-1/recipe.json"), fs::read_to_string(recipe).unwrap());
     assert_eq!(sample.json("merged/summary.json")["runs"], runs);
     let ran = sample.linchpin("campaign matrix.toml --runs 3 --run-time 2s --out campaign");
     assert_eq!(ran.code, 1, "{ran:?}");

@@ -31,7 +31,8 @@ pub struct Form<'a> {
     pub example: &'a Run,
 }
 
-/// The gravest first, then by store, then the commonest.
+/// The gravest first. Among equals, every store's commonest comes before any store's second, so that
+/// one with many symptoms hides no other.
 pub fn group<'a>(campaign: &'a Campaign, runs: &[&'a Run]) -> Vec<Finding<'a>> {
     let store_of = |run: &Run| campaign.setups[run.setup].store.as_str();
     let mut by_name: BTreeMap<_, Vec<Hit>> = BTreeMap::new();
@@ -66,8 +67,13 @@ pub fn group<'a>(campaign: &'a Campaign, runs: &[&'a Run]) -> Vec<Finding<'a>> {
             Finding { store, hits, chances }
         };
     let mut findings = Vec::from_iter(by_cause.into_iter().map(finding));
-    findings.sort_by_key(|found| (Reverse(found.kind()), found.store, Reverse(found.hits.len())));
-    findings
+    findings.sort_by_key(|found| Reverse(found.hits.len()));
+    let (mut ranks, mut ranked) = (BTreeMap::new(), BTreeMap::new());
+    for found in findings {
+        let rank = ranks.entry((found.kind(), found.store)).and_modify(|n| *n += 1).or_insert(0);
+        ranked.insert((Reverse(found.kind()), *rank, found.store), found);
+    }
+    ranked.into_values().collect()
 }
 
 impl<'a> Finding<'a> {

@@ -63,7 +63,7 @@ fn other_stores_and_unrelated_anomalies_stay_apart() {
     let campaign = campaign(&["a", "b"]);
     let summary = Summary::new(&campaign, &runs);
     let found = summary.findings.iter().map(|finding| (finding.store, finding.chances));
-    assert_eq!(Vec::from_iter(found), [("a", 2), ("a", 2), ("b", 1)]);
+    assert_eq!(Vec::from_iter(found), [("a", 2), ("b", 1), ("a", 2)]);
 }
 
 #[test]
