@@ -69,7 +69,7 @@ impl Cluster {
     /// Starts `size` nodes, each writing its output into `logs`. [`Cluster::set_up`] comes next.
     pub async fn start(target: Target, size: u32, logs: &Path) -> Result<Cluster> {
         let courier = Arc::new(Courier::new(target, false)?);
-        let launcher = Launcher::new(courier.clone(), logs)?;
+        let launcher = Launcher::new(courier.clone(), size, logs)?;
         let nodes = (0..size).map(|_| launcher.create(false)).collect::<Result<_>>()?;
         let cluster = Cluster::new(courier, nodes, Home::Launched(launcher.into()));
         let staged = cluster.target().file.setup.iter().any(|step| step.get_ref().start);

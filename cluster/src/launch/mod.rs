@@ -57,7 +57,7 @@ struct Berth {
 }
 
 impl Launcher {
-    pub fn new(courier: Arc<Courier>, logs: &Path) -> Result<Launcher> {
+    pub fn new(courier: Arc<Courier>, founders: u32, logs: &Path) -> Result<Launcher> {
         let settings = courier.target.file.node.clone().context(
             "the target has no [node], so it cannot be started; name a running cluster with \
              --endpoints",
@@ -66,9 +66,10 @@ impl Launcher {
         let scratch = tempfile::Builder::new().prefix("linchpin-").tempdir();
         let scratch =
             scratch.context("cannot make a scratch folder; set TMPDIR to a writable one")?;
+        let has_peers = founders > 1 || courier.target.file.members.is_some();
         Ok(Launcher {
             berths: RwLock::default(),
-            network: Arc::new(Network::new(settings.way(), &settings.ports)),
+            network: Arc::new(Network::new(settings.way(has_peers), &settings.ports)),
             courier,
             settings,
             last_node: AtomicU32::new(0),

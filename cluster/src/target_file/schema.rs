@@ -232,11 +232,13 @@ impl Node {
     }
 
     /// A store that is never told where to listen must listen on the address that it advertises.
-    pub fn way(&self) -> Way {
+    /// That takes a sandbox only if it `has_peers`, now or later.
+    pub fn way(&self, has_peers: bool) -> Way {
         let listens = |it: &Template| it.uses("node.listen") || it.uses("node.ports.listen");
-        self.network.unwrap_or(match self.templates().any(listens) {
-            true => Way::Loopback,
-            false => Way::Sandbox,
+        self.network.unwrap_or(match (self.templates().any(listens), has_peers) {
+            (true, _) => Way::Loopback,
+            (false, true) => Way::Sandbox,
+            (false, false) => Way::Direct,
         })
     }
 }

@@ -82,7 +82,9 @@ fn a_variable_from_the_environment_is_not_public() {
 
 #[test]
 fn the_sandbox_is_chosen_for_a_store_that_is_not_told_where_to_listen() {
-    let way = |(name, text)| Target::parse(name, text, &[]).unwrap().file.node.unwrap().way();
-    use schema::Way::{Loopback, Sandbox};
-    assert_eq!(BUILT_IN.map(way), [Loopback, Sandbox, Loopback]);
+    let nodes = BUILT_IN.map(|(name, text)| Target::parse(name, text, &[]).unwrap().file.node);
+    let ways = |has_peers| nodes.each_ref().map(|node| node.as_ref().unwrap().way(has_peers));
+    use schema::Way::{Direct, Loopback, Sandbox};
+    assert_eq!(ways(true), [Loopback, Sandbox, Loopback]);
+    assert_eq!(ways(false), [Loopback, Direct, Loopback]);
 }
