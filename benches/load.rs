@@ -19,10 +19,10 @@ struct Args {
     #[arg(long, default_value_t = 32)]
     clients: u32,
     /// For each of the two, in each round
-    #[arg(long, default_value = "5s")]
+    #[arg(long, default_value = "3s")]
     time: humantime::Duration,
-    /// Rounds
-    #[arg(long, default_value_t = 3)]
+    /// Rounds. The two take turns, since a machine's speed drifts
+    #[arg(long, default_value_t = 10)]
     rounds: u32,
     /// Be the server
     #[arg(long, hide = true)]
@@ -37,10 +37,17 @@ fn main() -> Result<()> {
     if let Some(address) = args.serve {
         return serve(address);
     }
-    for _ in 0..args.rounds {
+    let show = |name: &str, bare: f64, harness: f64| {
+        let share = 100.0 * harness / bare;
+        println!("{name}: reqwest {bare:.0}/s, linchpin {harness:.0}/s, {share:.0}%");
+    };
+    let (mut bares, mut harnesses) = (0.0, 0.0);
+    for round in 1..=args.rounds {
         let (bare, harness) = (bare(&args)?, harness(&args)?);
-        println!("reqwest {bare:.0}/s, linchpin {harness:.0}/s: {:.0}%", 100.0 * harness / bare);
+        show(&format!("round {round}"), bare, harness);
+        (bares, harnesses) = (bares + bare, harnesses + harness);
     }
+    show("mean", bares / f64::from(args.rounds), harnesses / f64::from(args.rounds));
     Ok(())
 }
 

@@ -114,7 +114,7 @@ impl Cluster {
                     return Ok(Call::unsent("the store cannot compare with absence"));
                 }
                 Some(expected) if by_version => {
-                    version = self.version_of(&node, key, expected, deadline).await?;
+                    version = Box::pin(self.version_of(&node, key, expected, deadline)).await?;
                     if version.is_none() {
                         return Ok(Call::unsent("the version of the expected value is not known"));
                     }

@@ -2,10 +2,11 @@
 //! whatever is shown of it.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use minijinja::value::merge_maps;
 use minijinja::{Value, context};
 use reqwest::header::{HeaderMap, HeaderName};
 
@@ -35,7 +36,7 @@ pub struct Courier {
 /// A request as text, and its outcome.
 pub struct Exchange {
     pub request: String,
-    pub outcome: Result<Reply, Silence>,
+    pub outcome: Result<Arc<Reply>, Silence>,
 }
 
 /// One line of a cluster's transcript.
@@ -55,7 +56,9 @@ pub struct Entry {
 
 impl Exchange {
     pub fn reply(&self) -> String {
-        self.outcome.as_ref().map_or_else(|silence| silence.text().to_owned(), Reply::to_text)
+        self.outcome
+            .as_ref()
+            .map_or_else(|silence| silence.text().to_owned(), |reply| reply.to_text())
     }
 }
 
@@ -93,7 +96,7 @@ impl Courier {
 
     /// What a template that concerns `node` sees, under `arguments`.
     pub fn scope(&self, node: &Node, arguments: &Value) -> Value {
-        context! { node => node.to_value(), ..context! { ..arguments.clone(), ..self.globals() } }
+        merge_maps([self.globals(), arguments.clone(), context! { node => node.to_value() }])
     }
 
     /// Makes a variable of what set-up captured. It is likely a token, so it counts as a secret.
@@ -127,26 +130,27 @@ impl Courier {
         scope: &Value,
         limit: Duration,
     ) -> Result<Exchange> {
-        let exchange = match request {
+        let (request, outcome) = match request {
             Request::Http(template) => {
-                let url = node.url.lock().unwrap().clone();
-                let request = http::Request::parse(&template.render(scope)?, &url);
+                let text = template.render(scope)?;
+                let request = http::Request::parse(&text, &node.url.lock().unwrap());
                 let request = request.map_err(|error| self.redact_error(&error))?;
                 let (text, headers) = (request.to_text(), self.headers(scope)?);
-                Exchange { request: text, outcome: self.http.send(request, headers, limit).await }
+                (text, self.http.send(request, headers, limit).await)
             }
             Request::Command(templates) => {
                 let words = program::words(templates, scope)?;
                 let command = program::direct(&[&node.enter[..], &words].concat());
-                let output = program::run(command, "", limit).await?;
+                // Boxed, or every HTTP exchange would carry its size.
+                let output = Box::pin(program::run(command, "", limit)).await?;
                 let outcome = output.map(Reply::from).ok_or(Silence::Lost("timeout".to_owned()));
-                Exchange { request: words.join(" "), outcome }
+                (words.join(" "), outcome)
             }
         };
-        if exchange.outcome.is_ok() {
+        if outcome.is_ok() {
             node.has_served.store(true, Relaxed);
         }
-        Ok(exchange)
+        Ok(Exchange { request, outcome: outcome.map(Arc::new) })
     }
 
     pub fn redact_error(&self, error: &anyhow::Error) -> anyhow::Error {

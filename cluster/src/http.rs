@@ -1,10 +1,11 @@
 //! One HTTP exchange, sent at most once.
 
 use std::error::Error;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use minijinja::{Value, context};
+use minijinja::value::{Object, Value};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Certificate, Client, Identity, Method, Url, redirect, retry};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -58,7 +59,7 @@ pub enum Silence {
 }
 
 impl Request {
-    /// Reads `METHOD /path body`. The path's leading slash keeps the request on the host of `base`.
+    /// Reads `METHOD /path body`, as a request to the host of `base`.
     pub fn parse(text: &str, base: &Url) -> Result<Request> {
         fn word(text: &str) -> (&str, &str) {
             text.trim_start().split_once(char::is_whitespace).unwrap_or((text.trim_start(), ""))
@@ -66,35 +67,54 @@ impl Request {
         let (method, rest) = word(text);
         let (path, body) = word(rest);
         ensure!(path.starts_with('/'), "`{text}` is no request: write METHOD /path, then any body");
+        let (path, query) = path.split_once('?').map_or((path, None), |(p, q)| (p, Some(q)));
+        let mut url = base.clone();
+        url.set_path(&[base.path().trim_end_matches('/'), path].concat());
+        url.set_query(query);
         Ok(Request {
             method: method.parse().with_context(|| format!("`{method}` is no HTTP method"))?,
-            url: Url::parse(&format!("{}{path}", base.as_str().trim_end_matches('/')))?,
+            url,
             body: body.trim_start().to_owned(),
         })
     }
 
     pub fn to_text(&self) -> String {
-        [self.method.as_str(), " ", self.url.as_str(), " ", &self.body]
-            .concat()
-            .trim_end()
-            .to_owned()
+        trimmed([self.method.as_str(), " ", self.url.as_str(), " ", &self.body].concat())
+    }
+}
+
+/// A reply as expressions see it. Most look at little, so each part is made when it is asked for.
+#[derive(Debug)]
+struct ReplyScope {
+    reply: Arc<Reply>,
+    json: OnceLock<Value>,
+    outer: Value,
+}
+
+impl Object for ReplyScope {
+    fn get_value(self: &Arc<Self>, name: &Value) -> Option<Value> {
+        let Reply { status, body, headers, stderr } = &*self.reply;
+        Some(match name.as_str()? {
+            "status" => Value::from(*status),
+            "body" => body.as_str().into(),
+            "json" => {
+                self.json.get_or_init(|| serde_json::from_str(body).unwrap_or_default()).clone()
+            }
+            "headers" => headers
+                .iter()
+                .filter_map(|(name, text)| Some((name.as_str(), text.to_str().ok()?)))
+                .collect(),
+            "stderr" => stderr.as_deref().unwrap_or("").into(),
+            _ => self.outer.get_item(name).ok().filter(|value| !value.is_undefined())?,
+        })
     }
 }
 
 impl Reply {
     /// What expressions see, on top of `outer`.
-    pub fn scope(&self, outer: &Value) -> Value {
-        let json: Value = serde_json::from_str(&self.body).unwrap_or_default();
-        let headers = self.headers.iter();
-        let headers = headers.filter_map(|(name, text)| Some((name.as_str(), text.to_str().ok()?)));
-        context! {
-            status => self.status,
-            body => self.body.as_str(),
-            json,
-            headers => Value::from_iter(headers),
-            stderr => self.stderr.as_deref().unwrap_or(""),
-            ..outer.clone()
-        }
+    pub fn scope(self: &Arc<Self>, outer: &Value) -> Value {
+        let (reply, outer) = (self.clone(), outer.clone());
+        Value::from_object(ReplyScope { reply, json: OnceLock::new(), outer })
     }
 
     pub fn is_success(&self) -> bool {
@@ -104,13 +124,17 @@ impl Reply {
     pub fn to_text(&self) -> String {
         let (status, body) = (self.status, self.body.trim_end());
         let location = self.headers.get(LOCATION).and_then(|text| text.to_str().ok());
-        let text = match (&self.stderr, location) {
+        trimmed(match (&self.stderr, location) {
             (Some(stderr), _) => format!("exit {status} {body} {stderr}"),
             (None, Some(location)) => format!("{status} (location: {location}) {body}"),
             (None, None) => format!("{status} {body}"),
-        };
-        text.trim_end().to_owned()
+        })
     }
+}
+
+fn trimmed(mut text: String) -> String {
+    text.truncate(text.trim_end().len());
+    text
 }
 
 impl From<Output> for Reply {
@@ -223,4 +247,18 @@ pub fn abridge(mut text: String) -> String {
         text.push_str(&format!("… ({whole} bytes)"));
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_keeps_its_query_and_stays_on_its_host() {
+        let sent =
+            |text, base: &str| Request::parse(text, &base.parse().unwrap()).unwrap().to_text();
+        assert_eq!(sent("PUT /k?a=%2F&b=? 1 2", "http://h:1"), "PUT http://h:1/k?a=%2F&b=? 1 2");
+        assert_eq!(sent("GET /a%2Fb", "http://h:1/base/"), "GET http://h:1/base/a%2Fb");
+        assert_eq!(sent("GET //other/k", "http://h:1"), "GET http://h:1//other/k");
+    }
 }
