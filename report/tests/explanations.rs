@@ -298,11 +298,30 @@ fn two_orders_after_both_writes_returned() {
           client 1 on n2      [-------]                  write 1  put 2
           client 2 on n3                  [-------]      read 4   got 1
         > client 3 on n4                      [-------]  read 5   got 2
-        Read 5 on n4 returned 2 and read 4 on n3 returned 1, so each must come before the other.
-          - Read 4 returned 1, so it must come before read 5, which returned 2.
-          - Read 5 returned 2, so it must come before read 4, which returned 1.
+        Read 4 on n3 returned 1 and read 5 on n4 returned 2, each after both write 0 and write 1 had taken
+        effect. Only one of the two can have been the later write.
+          - Read 4 returned 1 after write 1 wrote 2, so write 0 came later.
+          - Read 5 returned 2 after write 0 wrote 1, so write 1 came later.
     "#]]
     .assert_eq(&text);
+}
+
+#[test]
+fn two_orders_where_a_read_shows_that_a_write_ran() {
+    let text = told("0 write 1; 1 write 2; 2 read; 2 ok 2; 0 ok; 2 read; 3 read; 2 ok 2; 3 ok 1");
+    expect![[r#"
+        Two orders observed, in 5 operations:
+          client 0 on n1  [-----------]                 write 0  put 1
+          client 1 on n2     [.......................?  write 1  put 2, no reply yet
+          client 2 on n3        [--]                    read 2   got 2
+          client 2 on n3                 [-----]        read 5   got 2
+        > client 3 on n4                    [-----]     read 6   got 1
+        Read 5 on n3 returned 2 and read 6 on n4 returned 1, each after both write 0 and write 1 had taken
+        effect. Only one of the two can have been the later write.
+          - Read 5 returned 2 after write 0 wrote 1, so write 1 came later.
+          - Read 2 returned 2, so write 1 came before it.
+          - Read 6 returned 1 after write 1 wrote 2, so write 0 came later.
+    "#]].assert_eq(&text);
 }
 
 #[test]

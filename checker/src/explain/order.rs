@@ -25,6 +25,8 @@ pub enum Reason<'f> {
     ReadsFrom(&'f Need<'f>),
     /// The value of this need shows `from`, and then `to`.
     Spelt(&'f Need<'f>),
+    /// This need came after `from` and still found the value of `to`, which nothing else sets.
+    Outlasts(&'f Need<'f>),
     /// After `to`, this need of `from` can never be met again, for the reasons given.
     Spoilt(&'f Need<'f>, Rc<[Link<'f>]>),
 }

@@ -1,6 +1,6 @@
 //! Contradictions of a known shape. Each is a complete proof that no valid order exists.
 
-use super::facts::{Effect, Facts, Need, Slip, Step, Test};
+use super::facts::{Effect, FREE, Facts, HELD, Need, Slip, Step, Test};
 use super::order::{Link, Order, Reason};
 
 /// Deduction takes cubic time, and nobody reads an argument about more operations than this.
@@ -31,6 +31,8 @@ pub enum Shape<'f> {
     Overdrawn { need: &'f Need<'f>, takers: Vec<usize> },
     /// The need's value came back more often than there are `setters` to bring it back.
     Recurring { need: &'f Need<'f>, times: usize, setters: Vec<usize> },
+    /// Each need found the value of one of two writes after the other write had run.
+    Rivals { needs: [&'f Need<'f>; 2], writes: [usize; 2] },
     /// The links lead in a circle.
     Cycle(Vec<Link<'f>>),
 }
@@ -53,7 +55,8 @@ pub fn prove<'f>(facts: &'f Facts<'f>, culprit: usize) -> Option<Proof<'f>> {
         .or_else(|| each(spoilt, &order))
         .or_else(|| each(overdrawn, &order))
         .or_else(|| cycle(facts, &order))
-        .or_else(|| each(recurring, &order));
+        .or_else(|| each(recurring, &order))
+        .or_else(|| each(rivals, &order));
     for _ in 0..ROUNDS {
         if proof.is_none() && order.deduce() {
             proof = each(spoilt, &order).or_else(|| cycle(facts, &order));
@@ -169,6 +172,26 @@ fn recurring<'f>(facts: &'f Facts, _: &Order<'f>, need: &'f Need) -> Option<Proo
         sighting = links[0].from;
     }
     None
+}
+
+fn rivals<'f>(facts: &'f Facts, order: &Order<'f>, need: &'f Need) -> Option<Proof<'f>> {
+    let only_setter = |need: &Need| match plain(need)? {
+        (HELD | FREE, ..) => None,
+        (_, &[setter], false) => Some(setter),
+        _ => None,
+    };
+    // The links that put `from`, which writes another value, before the setter of `need`.
+    let outlasts = |need: &'f Need, from: usize| {
+        let mut links = order.path(from, need.op).filter(|_| facts.spoils(from, need))?;
+        links.extend(order.evidence(need.op));
+        links.push(Link { from, to: only_setter(need)?, reason: Reason::Outlasts(need) });
+        Some(links)
+    };
+    order.needs().filter(|other| other.key == need.key).find_map(|other| {
+        let writes = [only_setter(other)?, only_setter(need)?];
+        let links = [outlasts(other, writes[1])?, outlasts(need, writes[0])?].concat();
+        Some(Proof { shape: Shape::Rivals { needs: [other, need], writes }, links })
+    })
 }
 
 fn cycle<'f>(facts: &'f Facts, order: &Order<'f>) -> Option<Proof<'f>> {

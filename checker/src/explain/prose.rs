@@ -25,6 +25,7 @@ pub fn tell<'f>(proof: &Proof<'f>, words: &Words<'f>, background: &Background<'f
         Shape::Spoilt { need, spoiler, path } => story.spoilt(need, *spoiler, path, &proof.links),
         Shape::Overdrawn { need, takers } => story.overdrawn(need, takers),
         Shape::Recurring { need, times, setters } => story.recurring(need, *times, setters),
+        Shape::Rivals { needs, writes } => story.rivals(*needs, *writes),
         Shape::Cycle(links) => story.cycle(links),
     };
     story.told
@@ -295,6 +296,18 @@ impl<'f> Story<'_, 'f> {
         naming::by_need(need).unwrap_or(Anomaly::AppliedTwice)
     }
 
+    fn rivals(&mut self, needs: [&Need; 2], mut writes: [usize; 2]) -> Anomaly {
+        writes.sort_unstable();
+        let [one, other] = needs.map(|need| self.words.sighting_on_node(need));
+        let writes = self.words.names(&writes);
+        self.say(format!("{one} and {other}, each after both {writes} had taken effect"));
+        self.say("only one of the two can have been the later write".into());
+        if let Some(closing) = self.told.arrows.last_mut() {
+            closing.kind = ArrowKind::Contradiction;
+        }
+        Anomaly::TwoOrders
+    }
+
     fn cycle(&mut self, links: &[Link]) -> Anomaly {
         let (words, Some(last)) = (self.words, links.last()) else { return Anomaly::NoOrder };
         let (first, second) = (words.name(last.to), words.name(last.from));
@@ -307,7 +320,7 @@ impl<'f> Story<'_, 'f> {
         self.told.arrows.push(Arrow { kind: ArrowKind::Contradiction, ..closing });
         let named = links.iter().find_map(|link| match link.reason {
             Reason::ReadsFrom(need) | Reason::Spoilt(need, _) => naming::by_need(need),
-            Reason::RealTime | Reason::Spelt(_) => None,
+            Reason::RealTime | Reason::Spelt(_) | Reason::Outlasts(_) => None,
         });
         let early =
             links.iter().all(|l| matches!(l.reason, Reason::RealTime | Reason::ReadsFrom(_)));

@@ -205,6 +205,10 @@ impl<'f> Words<'f> {
                 let sighting = self.sighting(need);
                 (ArrowKind::Observed, format!("{sighting}, so {from} came before {to}"))
             }
+            Reason::Outlasts(need) => {
+                let (sighting, did) = (self.sighting(need), self.did(link.from, need.key));
+                (ArrowKind::Observed, format!("{sighting} after {from} {did}, so {to} came later"))
+            }
             Reason::Spoilt(need, _) => {
                 let (sighting, did) = (self.sighting(need), self.did(link.to, need.key));
                 (
