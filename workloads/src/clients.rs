@@ -114,6 +114,11 @@ impl Clients {
         self.served.lock().unwrap().get(&(node, service)).is_some_and(|&begun| begun > since)
     }
 
+    /// Whether `node` has served any operation at all.
+    pub fn has_ever_served(&self, node: NodeId) -> bool {
+        self.served.lock().unwrap().keys().any(|&(served, _)| served == node)
+    }
+
     /// Returns one of `nodes` at the instant that it serves an operation that began after `since`.
     pub async fn served(
         &self,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use linchpin_cluster::{Change, Exit, NodeId, Phase};
+use linchpin_cluster::{Capability, Change, Exit, NodeId, Phase};
 use linchpin_workloads::Service;
 use tokio::time::{Instant, sleep};
 
@@ -34,6 +34,23 @@ impl Stage {
         self.journal.end(|&link| link == (node, node));
         Ok(())
     }
+
+    /// New members that start together can wait for each other for ever, as etcd's do. That is our
+    /// doing, so all but one of those that have never served are killed, to be started later.
+    async fn unjam_joiners(&self) -> Result<Nodes> {
+        let Stage { cluster, clients, .. } = self;
+        let joiners = &cluster.membership().all() - cluster.founders();
+        let is_jammed = |&node: &NodeId| {
+            cluster.allows(Capability::Kill).is_ok()
+                && cluster.phase(node) == Phase::Running
+                && !clients.has_ever_served(node)
+        };
+        let later: Nodes = joiners.into_iter().filter(is_jammed).skip(1).collect();
+        if !later.is_empty() {
+            cluster.kill(&later).await?;
+        }
+        Ok(later)
+    }
 }
 
 impl Nemesis {
@@ -45,9 +62,15 @@ impl Nemesis {
         let (since, election) = (Instant::now(), stage.clients.election_time());
         let patience = RECOVERY.0 + RECOVERY.1 * election;
         let mut started: BTreeMap<NodeId, Instant> = BTreeMap::new();
+        let mut unjam_after = patience / 8;
 
         while !self.given_up {
             stage.notice_exits();
+            if since.elapsed() > unjam_after {
+                unjam_after += patience / 4;
+                let stopped = stage.unjam_joiners().await?;
+                started.extend(stopped.into_iter().map(|node| (node, Instant::now())));
+            }
             let mut needed = &stage.cluster.membership().all() | &stage.possible_members();
             if since.elapsed() > patience / 8 {
                 // A stuck cluster may be waiting for members that we believe it has removed.
