@@ -68,6 +68,8 @@ async fn on_the_lab() {
 #[ignore = "needs etcd"]
 async fn on_etcd() {
     let (_, text) = BUILT_IN.iter().find(|(name, _)| *name == "etcd").unwrap();
-    let target = local_reads(text, &[("bin", &crate::run::etcd()), ("reads", "serializable")]);
+    // With this header, a node that is cut off refuses even local reads once it misses its leader.
+    let text = text.replacen(r#"Grpc-Metadata-Hasleader = "true", "#, "", 1);
+    let target = local_reads(&text, &[("bin", &crate::run::etcd()), ("reads", "serializable")]);
     timeout(2 * LONG, a_cut_stops_replication_and_a_pause_stops_a_node(target)).await.unwrap();
 }
